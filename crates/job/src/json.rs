@@ -1,11 +1,8 @@
 //! JSON as text. Values pass through the crate in this form, so that none is ever rounded or respelled.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, ops::Range};
 
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
+use everypage_page::scan::{offset_in, scan};
 use serde_json::value::RawValue;
 
 pub fn quote(text: &str) -> String {
@@ -39,25 +36,26 @@ pub fn is_number(text: &str) -> bool {
     text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
+/// Where each member or item has its quoted name, which is empty for an item, and its value.
+pub fn children(json: &str) -> Option<Vec<[Range<usize>; 2]>> {
+    let span = |part: &[u8], quotes| {
+        let start = offset_in(json.as_bytes(), part);
+        start - quotes..start + part.len() + quotes
+    };
+    let (mut children, is_object) = (Vec::with_capacity(16), json.trim_start().starts_with('{'));
+    let scanned = scan(json.as_bytes(), |scan| {
+        scan.each_child(|scan, name| {
+            children.push([if is_object { span(name, 1) } else { 0..0 }, span(scan.skip()?, 0)]);
+            Ok(())
+        })
+    });
+    scanned.ok().map(|()| children)
+}
+
 /// An object's names, still quoted, and values.
 pub fn members(json: &str) -> Option<Vec<(&str, &str)>> {
-    struct Members;
-    impl<'a> Visitor<'a> for Members {
-        type Value = Vec<(&'a str, &'a str)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-            let mut members = Vec::with_capacity(16);
-            while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                members.push((name.get(), value.get()));
-            }
-            Ok(members)
-        }
-    }
-    serde_json::Deserializer::from_str(json).deserialize_map(Members).ok()
+    let children = json.trim_start().starts_with('{').then(|| children(json))??;
+    Some(children.into_iter().map(|[name, value]| (&json[name], &json[value])).collect())
 }
 
 pub fn elements(json: &str) -> Option<Vec<&str>> {

@@ -1,12 +1,11 @@
 //! Picks fields out of a record while passing over it, and hashes keys.
 
 use everypage_contract::FieldPath;
-use jiter::{JiterError, Peek};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     node::{is_named, minify, unescape},
-    scan::{Scan, scan},
+    scan::{Flaw, Scan, scan},
 };
 
 /// Some field paths, merged by their common beginnings.
@@ -35,23 +34,18 @@ impl Picker {
     }
 
     /// Consumes the value at hand and returns its text. The slot of a field that it lacks is left alone.
-    pub fn pick<'a>(
-        &self,
-        scan: &mut Scan<'a, '_>,
-        peek: Peek,
-        found: &mut [&'a [u8]],
-    ) -> Result<&'a [u8], JiterError> {
+    pub fn pick<'a>(&self, scan: &mut Scan<'a>, found: &mut [&'a [u8]]) -> Result<&'a [u8], Flaw> {
         let start = scan.position();
         if self.inner.is_empty() {
-            scan.skip(peek)?;
+            scan.skip()?;
         } else {
-            let (in_array, mut index) = (peek == Peek::Array, 0_usize);
-            scan.each_child(peek, |scan, name, peek| {
+            let (in_array, mut index) = (scan.peek() == b'[', 0_usize);
+            scan.each_child(|scan, name| {
                 let is_wanted =
                     |wanted: &str| if in_array { wanted.parse() == Ok(index) } else { is_named(name, wanted) };
                 match self.inner.iter().find(|(wanted, _)| is_wanted(wanted)) {
-                    Some((_, inner)) => inner.pick(scan, peek, found)?,
-                    None => scan.skip(peek)?,
+                    Some((_, inner)) => inner.pick(scan, found)?,
+                    None => scan.skip()?,
                 };
                 index += 1;
                 Ok(())
@@ -62,8 +56,8 @@ impl Picker {
         Ok(text)
     }
 
-    pub fn pick_from<'a>(&self, record: &'a [u8], found: &mut [&'a [u8]]) -> Result<(), JiterError> {
-        scan(record, |scan, peek| self.pick(scan, peek, found)).map(drop)
+    pub fn pick_from<'a>(&self, record: &'a [u8], found: &mut [&'a [u8]]) -> Result<(), Flaw> {
+        scan(record, |scan| self.pick(scan, found)).map(drop)
     }
 }
 

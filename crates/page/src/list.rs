@@ -51,7 +51,8 @@ impl<'a> List<'a> {
             Choice::Detect => known.map(|place| &place.path),
             Choice::Off => None,
         };
-        let streamed = path.filter(|_| !is_xml);
+        // A stated path into XML may leave out the root element, which earlier replies have shown.
+        let streamed = if is_xml && path.is_some() { known.map(|place| &place.path) } else { path };
         let root = match streamed {
             Some(path) => slicer.run(path)?,
             None => parse(slicer.json)?,
@@ -67,7 +68,8 @@ impl<'a> List<'a> {
                 Err(doubt) => list.doubt = Some(doubt),
             }
         }
-        if let (Some(path), None) = (&list.path, streamed) {
+        if let Some(path) = list.path.as_ref().filter(|path| Some(*path) != streamed) {
+            slicer.clear();
             slicer.collect(&list.root, path)?;
         }
         // In place of an array, an object or a string is what the server has to say instead; and PHP spells `[]` as `{}`.

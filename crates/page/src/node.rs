@@ -25,7 +25,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn name(&self) -> Cow<'a, str> {
-        lossy(unescape(self.raw_name))
+        content(self.raw_name)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        is_named(self.raw_name, name)
     }
 
     pub fn is_object(&self) -> bool {
@@ -48,9 +52,9 @@ impl<'a> Node<'a> {
     pub fn children(&self) -> &[Self] {
         self.children.get_or_init(|| {
             let mut children = Vec::new();
-            let opened = scan(self.text, |scan, peek| {
-                scan.each_child(peek, |scan, name, peek| {
-                    children.push(Self::closed(name, scan.skip(peek)?));
+            let opened = scan(self.text, |scan| {
+                scan.each_child(|scan, name| {
+                    children.push(Self::closed(name, scan.skip()?));
                     Ok(())
                 })
             });
@@ -73,7 +77,7 @@ impl<'a> Node<'a> {
         if self.is_array() {
             return self.item(name.parse().ok()?);
         }
-        self.members().iter().rfind(|member| is_named(member.raw_name, name))
+        self.members().iter().rfind(|member| member.is_named(name))
     }
 
     fn item(&self, index: i64) -> Option<&Self> {
@@ -105,7 +109,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn string(&self) -> Option<Cow<'a, str>> {
-        Some(lossy(unescape(self.text.strip_prefix(b"\"")?.strip_suffix(b"\"")?)))
+        Some(content(self.text.strip_prefix(b"\"")?.strip_suffix(b"\"")?))
     }
 
     /// A string's content, the spelling of a number or boolean, or the text of an XML element with attributes.
@@ -177,11 +181,17 @@ pub(crate) fn unescape(content: &[u8]) -> Cow<'_, [u8]> {
     serde_json::Deserializer::from_slice(&quoted).deserialize_bytes(Bytes).map_or(content.into(), Cow::Owned)
 }
 
-fn lossy(bytes: Cow<'_, [u8]>) -> Cow<'_, str> {
-    match bytes {
-        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
-        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
+/// The text that the content of a JSON string stands for. A lone surrogate is replaced.
+pub fn content(escaped: &[u8]) -> Cow<'_, str> {
+    match unescape(escaped) {
+        Cow::Borrowed(bytes) => lossy(bytes),
+        Cow::Owned(bytes) => lossy(&bytes).into_owned().into(),
     }
+}
+
+/// `String::from_utf8_lossy` alone is several times as slow on valid text.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Appends valid JSON without the white space between its tokens.

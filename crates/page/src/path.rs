@@ -53,11 +53,6 @@ impl Path {
         }
     }
 
-    /// Whether a filter in the path looks outside the values that it filters.
-    pub(crate) fn looks_at_root(&self) -> bool {
-        self.text.chars().skip(1).any(|letter| letter == '$')
-    }
-
     /// The names of the members on the way, or the header's name.
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.header.iter().map(HeaderName::as_str).chain(self.steps.iter().filter_map(Step::name))

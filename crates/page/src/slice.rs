@@ -2,16 +2,15 @@
 
 use bytes::Bytes;
 use everypage_contract::{Bound, FieldPath};
-use jiter::{JiterError, JiterErrorType, JsonErrorType, Peek};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    MAX_DEPTH, Path, Row, Unreadable,
+    Path, Row, Unreadable,
     fields::{Picker, hash_key},
     node::{Node, is_named, minify},
     path::Step,
     query,
-    scan::{Scan, offset_in, scan},
+    scan::{Flaw, Scan, offset_in, scan},
     words::clip,
 };
 
@@ -42,15 +41,13 @@ impl<'a> Slicer<'a> {
 
     /// Collects the records at `path` and returns the whole reply, opened along that path.
     pub fn run(&mut self, path: &Path) -> Result<Node<'a>, Unreadable> {
-        let is_streamed = |step: &Step| step.name().is_some() || *step == Step::Each;
-        if path.complex.is_some() || !path.steps.iter().all(is_streamed) {
-            let root = parse(self.json)?;
-            self.collect(&root, path)?;
-            return Ok(root);
-        }
-        let root = whole(self.json, |scan, peek| self.follow(scan, b"", peek, &path.steps, path.names_a_list()))?;
-        if !self.reached {
-            // A name may yet stand for an index, or be half of a name with a dot in it.
+        let streamed = path.steps.iter().take_while(|step| !matches!(step, Step::Index(_))).count();
+        let is_whole = path.complex.is_none() && streamed == path.steps.len();
+        let (steps, is_list) = (&path.steps[..streamed], !is_whole || path.names_a_list());
+        let root = whole(self.json, |scan| self.follow(scan, b"", steps, is_list))?;
+        // Where nothing was reached, a name may yet stand for an index, or be half of a name with a dot in it.
+        if !is_whole || !self.reached {
+            self.clear();
             self.collect(&root, path)?;
         }
         Ok(root)
@@ -76,43 +73,34 @@ impl<'a> Slicer<'a> {
     }
 
     pub fn take_parsed(&mut self, record: &'a [u8]) -> Result<(), Unreadable> {
-        whole(record, |scan, peek| self.take(scan, peek)).map(drop)
+        whole(record, |scan| self.take(scan)).map(drop)
     }
 
-    fn follow(
-        &mut self,
-        scan: &mut Scan<'a, '_>,
-        name: &'a [u8],
-        peek: Peek,
-        steps: &[Step],
-        is_list: bool,
-    ) -> Result<Node<'a>, JiterError> {
+    fn follow(&mut self, scan: &mut Scan<'a>, name: &'a [u8], steps: &[Step], is_list: bool) -> Result<Node<'a>, Flaw> {
         let start = scan.position();
         self.reached |= steps.is_empty();
-        match (steps, peek) {
-            ([], Peek::Null) if is_list => return Ok(Node::closed(name, scan.skip(peek)?)),
-            ([], Peek::Array) if is_list => {}
-            ([], _) => return Ok(Node::closed(name, self.take(scan, peek)?)),
+        match (steps, scan.peek()) {
+            ([], b'n') if is_list => return Ok(Node::closed(name, scan.skip()?)),
+            ([], b'[') if is_list => {}
+            ([], _) => return Ok(Node::closed(name, self.take(scan)?)),
             _ => {}
         }
-        let (in_object, mut children) = (peek == Peek::Object, Vec::new());
-        scan.each_child(peek, |scan, name, peek| {
+        let (in_object, mut children) = (scan.peek() == b'{', Vec::new());
+        scan.each_child(|scan, name| {
             children.push(match steps {
-                [] => Node::closed(name, self.take(scan, peek)?),
-                [Step::Name(wanted), ..] if !in_object || !is_named(name, wanted) => {
-                    Node::closed(name, scan.skip(peek)?)
-                }
-                [_, rest @ ..] => self.follow(scan, name, peek, rest, is_list)?,
+                [] => Node::closed(name, self.take(scan)?),
+                [Step::Name(wanted), ..] if !in_object || !is_named(name, wanted) => Node::closed(name, scan.skip()?),
+                [_, rest @ ..] => self.follow(scan, name, rest, is_list)?,
             });
             Ok(())
         })?;
         Ok(Node::opened(name, scan.since(start), children))
     }
 
-    fn take(&mut self, scan: &mut Scan<'a, '_>, peek: Peek) -> Result<&'a [u8], JiterError> {
+    fn take(&mut self, scan: &mut Scan<'a>) -> Result<&'a [u8], Flaw> {
         let first = self.fields.len();
         self.fields.resize(first + self.width, b"");
-        let record = self.picker.pick(scan, peek, &mut self.fields[first..])?;
+        let record = self.picker.pick(scan, &mut self.fields[first..])?;
         self.records.push(record);
         Ok(record)
     }
@@ -145,31 +133,26 @@ impl<'a> Slicer<'a> {
 
 /// Checks that the text is one JSON value.
 pub(crate) fn parse(json: &[u8]) -> Result<Node<'_>, Unreadable> {
-    whole(json, |scan, peek| Ok(Node::closed(b"", scan.skip(peek)?)))
+    whole(json, |scan| Ok(Node::closed(b"", scan.skip()?)))
 }
 
-fn whole<'a, T>(
-    json: &'a [u8],
-    consume: impl FnOnce(&mut Scan<'a, '_>, Peek) -> Result<T, JiterError>,
-) -> Result<T, Unreadable> {
-    scan(json, consume).map_err(|error| explain(json, &error))
+fn whole<'a, T>(json: &'a [u8], consume: impl FnOnce(&mut Scan<'a>) -> Result<T, Flaw>) -> Result<T, Unreadable> {
+    scan(json, consume).map_err(|flaw| explain(json, flaw))
 }
 
-fn explain(json: &[u8], error: &JiterError) -> Unreadable {
-    if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
-        return Unreadable::Excessive(format!("the reply nests deeper than the limit of {MAX_DEPTH} levels"));
-    }
-    let rest = json.get(error.index..).unwrap_or_default();
-    let not_a_number = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word.as_bytes()));
+fn explain(json: &[u8], flaw: Flaw) -> Unreadable {
+    let (Flaw::At(at) | Flaw::Escape(at) | Flaw::Control(at)) = flaw else {
+        return Unreadable::Excessive(format!("the reply {flaw}"));
+    };
+    let rest = json.get(at..).unwrap_or_default();
+    let not_a_number = ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word.as_bytes()));
     Unreadable::Garbled(match (json.trim_ascii_start().first(), not_a_number) {
         (None, _) => "the reply has no body".to_owned(),
-        (Some(b'{' | b'['), Some(word)) => format!("the reply holds {word} at byte {}, which is not JSON", error.index),
+        (Some(b'{' | b'['), Some(word)) => format!("the reply holds {word} at byte {at}, which is not JSON"),
         (Some(b'{' | b'['), None) if rest.is_empty() => {
             format!("the reply's JSON is cut off after {} bytes", json.len())
         }
-        (Some(b'{' | b'['), None) => {
-            format!("the reply is not valid JSON: {} at byte {}", error.error_type, error.index)
-        }
+        (Some(b'{' | b'['), None) => format!("the reply {flaw}"),
         _ => format!(
             "the reply is not JSON (state `format` if it is XML or CSV): {}",
             clip(&String::from_utf8_lossy(json))

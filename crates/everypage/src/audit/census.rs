@@ -56,6 +56,7 @@ pub(super) struct Census {
     keys: Counts,
     /// The walk's records that no row has matched yet.
     unmatched: Counts,
+    unmatched_count: u64,
     records: Spool<Trace>,
     /// The rows that match no record, and their keys.
     strays: Spool<Trace>,
@@ -71,6 +72,7 @@ impl Consumer for Census {
         for record in batch.jsonl.split_inclusive(|byte| *byte == b'\n') {
             let trace = self.trace(record, meaning::of_record(record, self.spelling), batch.parent.as_deref());
             self.unmatched.add(trace.content)?;
+            self.unmatched_count += 1;
             trace.key.map(|key| self.keys.add(key)).transpose()?;
             self.records.push(&trace)?;
         }
@@ -85,6 +87,7 @@ impl Census {
             key: None,
             keys: Counts::default(),
             unmatched: Counts::default(),
+            unmatched_count: 0,
             records: Spool::new()?,
             strays: Spool::new()?,
             stray_keys: Counts::default(),
@@ -95,6 +98,7 @@ impl Census {
     pub(super) fn meet(&mut self, row: &[u8], parent: Option<&str>) -> io::Result<()> {
         let content = meaning::of_record(row, self.spelling);
         if self.unmatched.take(content)? {
+            self.unmatched_count -= 1;
             return Ok(());
         }
         let trace = self.trace(row, content, parent);
@@ -105,9 +109,13 @@ impl Census {
     /// Gives what is missing, extra and changed. With `has_history`, earlier versions of a record belong in the output.
     pub(super) fn differences(mut self, has_history: bool) -> io::Result<[Difference; 3]> {
         let [mut missing, mut extra, mut changed] = <[Difference; 3]>::default();
-        for record in self.records.read()? {
+        let mut records = self.records.read()?;
+        while self.unmatched_count > 0
+            && let Some(record) = records.next()
+        {
             let Trace { content, key, name } = record?;
             if self.unmatched.take(content)? {
+                self.unmatched_count -= 1;
                 let is_there = key.map(|key| self.stray_keys.take(key)).transpose()? == Some(true);
                 if is_there { changed.add(name) } else { missing.add(name) }
             }
@@ -127,8 +135,9 @@ impl Census {
 
     fn trace(&self, record: &[u8], content: u128, parent: Option<&str>) -> Trace {
         let fields = self.key.as_deref().unwrap_or_default();
-        let key = meaning::of_key(record, fields, None);
-        let parts: Vec<_> = meaning::parts(record, fields).map(String::from_utf8_lossy).collect();
+        let parts: Vec<_> = meaning::parts(record, fields).collect();
+        let key = meaning::of_parts(parts.iter().copied(), None);
+        let parts: Vec<_> = parts.into_iter().map(String::from_utf8_lossy).collect();
         let name = match &*parts {
             _ if key.is_none() => String::from_utf8_lossy(record).trim_end().chars().take(NAME_LENGTH).collect(),
             [only] => only.to_string(),

@@ -1,16 +1,15 @@
 //! Hashes a record so that the spellings which an output may give one value come out alike.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use everypage_contract::{Bound, FieldPath};
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+use everypage_page::{
+    content,
+    scan::{Flaw, Scan, scan},
 };
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-/// Deeper values are compared as they are spelled. Each level reads its text again, so this bounds the time too.
+/// Deeper values are compared as they are spelled.
 const DEEPEST: u32 = 32;
 const NOTHING: u128 = 0;
 
@@ -24,12 +23,16 @@ pub(crate) enum Spelling {
 }
 
 pub(crate) fn of_record(record: &[u8], spelling: Spelling) -> u128 {
-    hash(lossy(record).trim(), spelling, 0)
+    hash_json(record, spelling, 0).unwrap_or_else(|| xxh3_128(record.trim_ascii()))
 }
 
 /// `None` if the record lacks its key.
 pub(crate) fn of_key(record: &[u8], key: &[FieldPath], parent: Option<&str>) -> Option<u128> {
-    let parts: Vec<_> = parts(record, key).map(|part| of_record(part, Spelling::Table)).collect();
+    of_parts(parts(record, key), parent)
+}
+
+pub(crate) fn of_parts<'a>(parts: impl Iterator<Item = &'a [u8]>, parent: Option<&str>) -> Option<u128> {
+    let parts: Vec<_> = parts.map(|part| of_record(part, Spelling::Table)).collect();
     let parent = xxh3_128(parent.unwrap_or_default().as_bytes());
     parts.iter().any(|part| *part != NOTHING).then(|| parts.into_iter().fold(parent, pair))
 }
@@ -39,22 +42,39 @@ pub(crate) fn parts<'a>(record: &'a [u8], key: &[FieldPath]) -> impl Iterator<It
     key.iter().map(|path| everypage_page::field(record, path).unwrap_or(b"null"))
 }
 
-fn hash(json: &str, spelling: Spelling, depth: u32) -> u128 {
-    let inner = |value: &RawValue| hash(value.get(), spelling, depth + 1);
-    let meaning = match json.as_bytes().first() {
+fn hash_json(json: &[u8], spelling: Spelling, depth: u32) -> Option<u128> {
+    scan(json, |scan| hash(scan, spelling, depth)).ok()
+}
+
+fn hash(scan: &mut Scan, spelling: Spelling, depth: u32) -> Result<u128, Flaw> {
+    if matches!(scan.peek(), b'{' | b'[') && depth <= DEEPEST {
+        let is_object = scan.peek() == b'{';
+        let mut whole: u128 = if is_object { 1 } else { 2 };
+        scan.each_child(|scan, name| {
+            let value = hash(scan, spelling, depth + 1)?;
+            if !is_object {
+                whole = pair(whole, value);
+            } else if value != NOTHING || spelling == Spelling::Json {
+                whole = whole.wrapping_add(pair(hash_name(name), value));
+            }
+            Ok(())
+        })?;
+        return Ok(whole);
+    }
+    let json = scan.skip()?;
+    let meaning = match json {
         _ if depth > DEEPEST => None,
-        Some(b'{') => serde_json::from_str(json).ok().map(|Members(members)| {
-            let members = members.iter().map(|(Text(name), value)| (xxh3_128(storable(name).as_bytes()), inner(value)));
-            let kept = members.filter(|(_, value)| *value != NOTHING || spelling == Spelling::Json);
-            kept.fold(1, |sum: u128, (name, value)| sum.wrapping_add(pair(name, value)))
-        }),
-        Some(b'[') => serde_json::from_str::<Vec<_>>(json).ok().map(|items| items.into_iter().map(inner).fold(2, pair)),
-        Some(b'"') => serde_json::from_str(json).ok().map(|Text(text)| hash_text(&text, spelling, depth)),
-        Some(b'-' | b'0'..=b'9') => hash_number(json),
-        Some(b'n') => Some(NOTHING),
+        [b'"', escaped @ .., _] => Some(hash_text(&content(escaped), spelling, depth)),
+        [b'-' | b'0'..=b'9', ..] => str::from_utf8(json).ok().and_then(hash_number),
+        b"null" => Some(NOTHING),
         _ => None,
     };
-    meaning.unwrap_or_else(|| xxh3_128(json.as_bytes()))
+    Ok(meaning.unwrap_or_else(|| xxh3_128(json)))
+}
+
+fn hash_name(escaped: &[u8]) -> u128 {
+    let is_plain = escaped.iter().all(|byte| byte.is_ascii() && *byte != b'\\');
+    if is_plain { xxh3_128(escaped) } else { xxh3_128(storable(&content(escaped)).as_bytes()) }
 }
 
 fn hash_text(text: &str, spelling: Spelling, depth: u32) -> u128 {
@@ -66,8 +86,8 @@ fn hash_text(text: &str, spelling: Spelling, depth: u32) -> u128 {
         return NOTHING;
     }
     let may_be_json = text.starts_with(|first: char| first.is_ascii_digit() || "-tf[{\"".contains(first));
-    if may_be_json && let Ok(widened) = serde_json::from_str::<&RawValue>(&text) {
-        return hash(widened.get(), spelling, depth + 1);
+    if may_be_json && let Some(widened) = hash_json(text.as_bytes(), spelling, depth + 1) {
+        return widened;
     }
     match Bound::from_text(&text) {
         Bound::Time(instant, _) => pair(3, instant as u128),
@@ -83,7 +103,7 @@ fn hash_number(json: &str) -> Option<u128> {
     let unsigned = json.strip_prefix('-').unwrap_or(json);
     let (mantissa, exponent) = split(unsigned, b'e').unwrap_or((unsigned, "0"));
     let (whole, fraction) = split(mantissa, b'.').unwrap_or((mantissa, ""));
-    let digits = Cow::from(whole) + fraction;
+    let digits = if fraction.is_empty() { Cow::from(whole) } else { [whole, fraction].concat().into() };
     let significant = digits.trim_matches('0');
     if significant.is_empty() {
         return Some(4);
@@ -99,58 +119,8 @@ fn storable(text: &str) -> Cow<'_, str> {
     if may_have_any { text.replace(['\0', char::REPLACEMENT_CHARACTER], "").into() } else { text.into() }
 }
 
-/// The plain check is several times as quick as the lossy one.
-fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
-}
-
 fn pair(first: u128, second: u128) -> u128 {
     xxh3_128([first.to_le_bytes(), second.to_le_bytes()].as_flattened())
-}
-
-/// A string that may hold half a surrogate pair, which serde_json allows only when it is asked for bytes.
-struct Text<'a>(Cow<'a, str>);
-
-impl<'de> Deserialize<'de> for Text<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Lossy;
-        impl<'de> Visitor<'de> for Lossy {
-            type Value = Text<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'de>, E> {
-                Ok(Text(lossy(bytes)))
-            }
-
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'de>, E> {
-                Ok(Text(lossy(bytes).into_owned().into()))
-            }
-        }
-        deserializer.deserialize_bytes(Lossy)
-    }
-}
-
-struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
-            }
-        }
-        deserializer.deserialize_map(InOrder)
-    }
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ impl<'a> Variables<'a> {
             let name = &variable.path[0];
             match self.environment.get(name) {
                 Some(value) => self.secrets.add(value.trim(), place.and(Some(name)), place.unwrap_or_default()),
-                None if slots.iter().any(|slot| slot.is_guarded() && slot.references.contains(variable)) => {}
+                None if slots.iter().any(|slot| slot.is_guarded && slot.references.contains(variable)) => {}
                 None => return Err(unset(variable)),
             }
         }

@@ -6,6 +6,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use everypage_contract::{Ask, Bound, Reply, Request};
 use everypage_page::Reading;
+use everypage_page::lossy;
 use indexmap::IndexMap;
 use serde_json::Value;
 use url::{Origin, Url};
@@ -202,7 +203,7 @@ impl Plan {
         let uses = |root| rules.iter().any(|(when, _)| when.uses(root));
         let json = uses(Root::Body).then(|| everypage_page::as_json(reply, self.reading.format));
         let body = json.as_ref().map(|json| match json {
-            Some(json) => String::from_utf8_lossy(json),
+            Some(json) => lossy(json),
             None => json::quote(&String::from_utf8_lossy(&reply.body)).into(),
         });
         let header = |name: &http::HeaderName| {
@@ -229,14 +230,14 @@ impl Plan {
         let body = self.parts.adds_from_reply.then(|| everypage_page::as_json(reply, self.reading.format)).flatten();
         let scope = (self.parts.constants.borrowed())
             .with(Root::Parent, parent.map(|parent| parent.0.to_string()))
-            .with(Root::Reply, body.map(|json| String::from_utf8_lossy(&json).into_owned()));
+            .with(Root::Reply, body.map(|json| lossy(&json).into_owned()));
         additions.prepare(scope, &self.secrets).map(Some).map_err(|error| self.item_error(error.0, parent))
     }
 
     /// Whether `deletes: EXPR` holds for this record. Free when there is no such expression.
     pub fn is_tombstone(&self, record: &[u8]) -> Result<bool, JobError> {
         let Some(when) = &self.parts.tombstone else { return Ok(false) };
-        let scope = Scope::default().with(Root::Record, Some(String::from_utf8_lossy(record)));
+        let scope = Scope::default().with(Root::Record, Some(lossy(record)));
         when.holds(&scope).map_err(|text| self.error(format!("deletes: {text}")))
     }
 
@@ -257,7 +258,7 @@ impl Plan {
 
     /// The fields of a record that its child streams use.
     pub fn as_parent(&self, record: &[u8]) -> Parent {
-        self.parts.recipe.wanted_by_children.pick_with_clue(&String::from_utf8_lossy(record))
+        self.parts.recipe.wanted_by_children.pick_with_clue(&lossy(record))
     }
 
     /// A made-up item whose every field is the JSON text `value`, to show a request with.

@@ -149,7 +149,7 @@ pub fn spell(bits: &[Bit], scope: &Scope) -> Result<String, Fault> {
         let is_userinfo =
             || bits.iter().skip_while(|other| !std::ptr::eq(*other, bit)).find_map(ends_userinfo).unwrap_or(false);
         if !in_authority || is_userinfo() {
-            if value.is_empty() && slot.uses(Root::Env) && !slot.is_guarded() && !in_authority {
+            if value.is_empty() && slot.uses(Root::Env) && !slot.is_guarded && !in_authority {
                 return Err(format!("{{{{{}}}}} is empty, which would lead to another path", slot.source).into());
             }
             let (first, encoded) = (out.matches('/').count(), percent_encoded(&value));

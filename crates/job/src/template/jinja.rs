@@ -1,6 +1,10 @@
 //! The bridge to Jinja: its set-up, the time filters, and JSON text as its values.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 use everypage_contract::Bound;
 use jiff::{Timestamp, fmt::temporal::DateTimeParser, tz::TimeZone};
@@ -68,19 +72,16 @@ struct Lazy {
     json: Box<str>,
     /// Names match as header names do.
     any_case: bool,
-    children: OnceLock<Vec<(String, Value)>>,
+    children: OnceLock<Vec<[Range<usize>; 2]>>,
 }
 
 impl Lazy {
-    fn children(&self) -> &[(String, Value)] {
-        self.children.get_or_init(|| {
-            let members = json::members(&self.json).into_iter().flatten();
-            let elements = json::elements(&self.json).into_iter().flatten().map(|element| ("", element));
-            members
-                .chain(elements)
-                .map(|(name, child)| (json::text(name).into_owned(), from_json(child, false)))
-                .collect()
-        })
+    fn children(&self) -> &[[Range<usize>; 2]] {
+        self.children.get_or_init(|| json::children(&self.json).unwrap_or_default())
+    }
+
+    fn name(&self, [name, _]: &[Range<usize>; 2]) -> Cow<'_, str> {
+        json::text(&self.json[name.clone()])
     }
 }
 
@@ -90,21 +91,21 @@ impl Object for Lazy {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let mut children = self.children().iter();
         let found = match key.as_str() {
-            Some(key) if self.any_case => self
-                .children()
-                .iter()
-                .find(|(name, _)| name.replace('_', "-").eq_ignore_ascii_case(&key.replace('_', "-"))),
-            Some(key) => self.children().iter().find(|(name, _)| name == key),
-            None => self.children().get(key.as_usize()?),
+            Some(key) if self.any_case => {
+                children.rfind(|child| self.name(child).replace('_', "-").eq_ignore_ascii_case(&key.replace('_', "-")))
+            }
+            Some(key) => children.rfind(|child| self.name(child) == key),
+            None => children.nth(key.as_usize()?),
         };
-        found.map(|(_, child)| child.clone())
+        found.map(|[_, value]| from_json(&self.json[value.clone()], false))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         match self.repr() {
             ObjectRepr::Seq => Enumerator::Seq(self.children().len()),
-            _ => Enumerator::Values(self.children().iter().map(|(name, _)| Value::from(name)).collect()),
+            _ => Enumerator::Values(self.children().iter().map(|child| Value::from(self.name(child))).collect()),
         }
     }
 }

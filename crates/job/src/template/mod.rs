@@ -123,7 +123,7 @@ fn fill<'a>(pieces: &'a [Piece], scope: &'a Scope, bits: &mut Vec<Bit<'a>>) -> R
 
 /// Leaving out a variable or a parent's field would ask for another list, so their absence is an error.
 fn require(slot: &Slot, filled: bool, scope: &Scope) -> Result<(), String> {
-    if filled && slot.is_guarded() {
+    if filled && slot.is_guarded {
         return Ok(());
     }
     // A null or empty field may be copied into a record, but cannot pick a list.

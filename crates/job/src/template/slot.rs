@@ -13,6 +13,8 @@ pub struct Slot {
     pub references: Vec<Reference>,
     /// It decides what is sent, and is not sent itself.
     pub is_condition: bool,
+    /// It says itself what is to happen when a value is absent.
+    pub is_guarded: bool,
     kind: Kind,
 }
 
@@ -51,7 +53,9 @@ impl Slot {
             false if json::is_number(source) => Kind::Number,
             _ => Kind::Jinja(Box::new(compile(source, roots, is_condition)?)),
         };
-        let slot = Self { source: source.to_owned(), references, is_condition, kind };
+        let is_guarded =
+            is_condition || source.split([' ', '|', '(']).any(|word| matches!(word, "default" | "d" | "if" | "or"));
+        let slot = Self { source: source.to_owned(), references, is_condition, is_guarded, kind };
         // Jinja looks up a filter only when it runs.
         let sample = roots.iter().fold(Scope::default(), |scope, &root| {
             let own = slot.references.iter().filter(|reference| reference.root == root);
@@ -76,12 +80,6 @@ impl Slot {
         !self.is_condition && self.references.iter().any(|reference| reference.root.moves())
     }
 
-    /// Whether it says itself what is to happen when a value is absent.
-    pub fn is_guarded(&self) -> bool {
-        self.is_condition
-            || self.source.split([' ', '|', '(']).any(|word| matches!(word, "default" | "d" | "if" | "or"))
-    }
-
     /// Whether its value may be several segments of a path.
     pub fn keeps_slashes(&self) -> bool {
         self.source.rsplit_once('|').is_some_and(|(_, filter)| filter.trim() == "safe")
@@ -97,7 +95,7 @@ impl Slot {
         match self.kind {
             Kind::Plain => Ok(scope.get(&self.references[0]).map(Cow::Borrowed)),
             Kind::Number => Ok(Some(self.source.as_str().into())),
-            Kind::Jinja(_) if !self.is_guarded() && self.unresolved(scope).is_some() => Ok(None),
+            Kind::Jinja(_) if !self.is_guarded && self.unresolved(scope).is_some() => Ok(None),
             Kind::Jinja(_) => match self.evaluate(scope).and_then(|value| jinja::to_json(&value)) {
                 Ok(json) => Ok(Some(json.into())),
                 Err(error) if error.kind() == ErrorKind::UndefinedError || self.unresolved(scope).is_some() => Ok(None),

@@ -78,7 +78,9 @@ impl<'a> Converter<'a> {
         let start = self.json.len();
         for attribute in tag.attributes() {
             let attribute = attribute.map_err(garbled)?;
-            self.begin_member(&["@", attribute.key.0].concat());
+            let name = self.json.len() + ",\"".len();
+            self.begin_member(attribute.key.0);
+            self.json.insert(name, b'@');
             push_string(&mut self.json, &attribute.normalized_value(XmlVersion::Implicit1_0).map_err(garbled)?);
         }
         let (after_attributes, first_child) = (self.json.len(), self.children.len());

@@ -4,6 +4,7 @@ mod formats;
 mod paging;
 mod properties;
 mod records;
+mod scanning;
 mod values;
 
 use everypage_contract::Reply;

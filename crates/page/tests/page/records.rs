@@ -54,6 +54,29 @@ fn stated_paths_select_records() {
 }
 
 #[test]
+fn a_filter_compares_any_kind_of_value() {
+    let body = r#"{"least":2,"pick":{"b":[1],"a":null},"items":[
+        {"id":1,"tags":["x"],"o":{"a":null,"b":[1]},"na\u006de":"é","gone":null},
+        {"id":2,"tags":[],"o":{"a":null},"name":"ab","id":3,"gone":true}]}"#;
+    for (filter, expected) in [
+        ("@.id > $.least", 1),
+        ("@.o == $.pick", 0),
+        ("@.name == 'é'", 0),
+        ("@['name'] != 'é'", 1),
+        ("@.gone == null", 0),
+        ("@.gone == true", 1),
+        ("length(@.tags) == 0", 1),
+        ("count(@.o.*) == 2", 0),
+        ("match(@.name, 'a.')", 1),
+        ("@.tags[?@ == 'x']", 0),
+    ] {
+        let all = records_at("items").read(&reply(body)).unwrap();
+        let page = records_at(&format!("$.items[?{filter}]")).read(&reply(body)).unwrap();
+        assert_eq!(lines(&page), [lines(&all)[expected]], "{filter}");
+    }
+}
+
+#[test]
 fn an_empty_first_page_settles_nothing() {
     let mut reader = guessing(PointerKind::Unused);
     assert!(reader.read(&reply(r#"{"gaps":[],"people":[]}"#)).unwrap().rows.is_empty());

@@ -8,8 +8,8 @@ use std::{
 
 use csv::{Reader, StringRecord, Writer, WriterBuilder};
 use everypage_contract::{Batch, SinkError};
+use everypage_page::scan::{Scan, scan};
 use everypage_store::Visit;
-use jiter::{Jiter, Peek};
 
 use crate::{
     parts::{Draft, Format, Shelf},
@@ -157,7 +157,5 @@ impl Format for Csv {
 
 /// CSV has no types, so a cell counts as a number, boolean, list or object if it is spelled as one.
 fn reads_as_json(cell: &str) -> bool {
-    let mut jiter = Jiter::new(cell.as_bytes());
-    let plain = jiter.peek().is_ok_and(|peek| !matches!(peek, Peek::String | Peek::Null)) && jiter.current_index() == 0;
-    plain && jiter.next_skip().is_ok() && jiter.current_index() == cell.len()
+    !cell.starts_with(['"', 'n']) && scan(cell.as_bytes(), Scan::skip) == Ok(cell.as_bytes())
 }

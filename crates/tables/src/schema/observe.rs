@@ -1,7 +1,7 @@
 //! The one pass over a batch's JSON, which widens the schema and notes where each value lies.
 
 use everypage_contract::{FieldPath, SinkError};
-use jiter::{Jiter, JiterResult, Peek};
+use everypage_page::scan::{Flaw, Scan, offset_in, scan_lines};
 
 use super::{
     Schema, Tally, escapes,
@@ -32,10 +32,11 @@ impl Schema {
         reader.nested_fields = self.columns.values().map(|field| field.shape.nested_fields()).sum();
         let parent = parent.map(|parent| reader.append(&serde_json::Value::from(parent).to_string()));
         let mut records = 0_usize;
-        while reader.jiter.finish().is_err() {
-            reader.record(&mut self.columns, self.pins.as_ref(), parent).map_err(unreadable)?;
+        scan_lines(text.as_bytes(), |scan| {
             records += 1;
-        }
+            reader.record(scan, &mut self.columns, self.pins.as_ref(), parent)
+        })
+        .map_err(flawed)?;
         let Reader { tokens, appended, objects, .. } = reader;
         text.push_str(&appended);
         if u32::try_from(text.len()).is_err() {
@@ -50,11 +51,9 @@ impl Schema {
 pub fn known_values(lines: String, field: &Field, dialect: Dialect) -> Result<Rows, SinkError> {
     let (mut field, mut tally) = (field.clone(), Tally::default());
     let mut reader = Reader::new(&lines, dialect, &mut tally);
-    let list = reader.open(0);
-    while let Ok(peek) = reader.jiter.peek() {
-        reader.value(peek, 0, &mut field, 0).map_err(unreadable)?;
-    }
-    reader.close(list);
+    let list = reader.open(0, 0);
+    scan_lines(lines.as_bytes(), |scan| reader.value(scan, 0, &mut field, 0)).map_err(flawed)?;
+    reader.close(list, lines.len());
     let tokens = reader.tokens;
     Ok(Rows { text: lines, tokens, objects: 1 })
 }
@@ -63,9 +62,12 @@ fn unreadable(error: impl std::fmt::Display) -> SinkError {
     SinkError::Failed(format!("a record cannot be split into columns: {error}"))
 }
 
+fn flawed(flaw: Flaw) -> SinkError {
+    unreadable(format_args!("it {flaw}"))
+}
+
 struct Reader<'a> {
     text: &'a str,
-    jiter: Jiter<'a>,
     dialect: Dialect,
     tally: &'a mut Tally,
     /// The members that identify a record.
@@ -81,24 +83,25 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str, dialect: Dialect, tally: &'a mut Tally) -> Self {
-        let (jiter, tokens) = (Jiter::new(text.as_bytes()), Vec::with_capacity(text.len() / 32));
+        let tokens = Vec::with_capacity(text.len() / 32);
         let (key, appended) = Default::default();
-        Self { text, jiter, dialect, tally, key, in_key: false, nested_fields: 0, objects: 0, tokens, appended }
+        Self { text, dialect, tally, key, in_key: false, nested_fields: 0, objects: 0, tokens, appended }
     }
 
     fn record(
         &mut self,
+        scan: &mut Scan,
         columns: &mut Fields,
         pins: Option<&super::Pins>,
         parent: Option<(u32, u32)>,
-    ) -> JiterResult<()> {
-        let peek = self.jiter.peek()?;
-        let record = self.open(0);
+    ) -> Result<(), Flaw> {
+        let record = self.open(0, scan.position());
         self.objects += 1;
         let mut extra = String::new();
-        if peek == Peek::Object {
+        if scan.peek() == b'{' {
             let (mut members, mut row_bytes) = (Members::new(), 0);
-            while let Some(spelled) = self.next_member(&mut members)? {
+            scan.each_child(|scan, name| {
+                let spelled = self.spelled(name);
                 let (found, row_has_room) = (members.find(columns, spelled), row_bytes < POSTGRES_ROW_BYTES);
                 let column = found.filter(|_| row_has_room).or_else(|| {
                     let key = names::normal_key(spelled);
@@ -107,23 +110,28 @@ impl<'a> Reader<'a> {
                     (room || pin.is_some() || self.key.iter().any(|k| *k == key))
                         .then(|| found.unwrap_or_else(|| super::add_column(columns, &key, pin, self.dialect)))
                 });
-                let peek = self.jiter.peek()?;
                 let Some(column) = column else {
                     self.tally.extra_members += 1;
-                    extra.extend([if extra.is_empty() { "{\"" } else { ",\"" }, spelled, "\":", self.skip(peek)?]);
-                    continue;
+                    extra.extend([
+                        if extra.is_empty() { "{\"" } else { ",\"" },
+                        spelled,
+                        "\":",
+                        self.spelled(scan.skip()?),
+                    ]);
+                    return Ok(());
                 };
                 self.in_key = self.key.iter().any(|key| key == spelled);
-                let start = self.jiter.current_index();
-                self.member(&mut members, peek, column, &mut columns[column], 0)?;
-                if self.dialect == Dialect::Postgres && peek != Peek::Null {
-                    row_bytes = grown_row(row_bytes, &columns[column].shape, self.jiter.current_index() - start);
+                let (start, is_null) = (scan.position(), scan.peek() == b'n');
+                self.member(scan, &mut members, column, &mut columns[column], 0)?;
+                if self.dialect == Dialect::Postgres && !is_null {
+                    row_bytes = grown_row(row_bytes, &columns[column].shape, scan.position() - start);
                 }
-            }
+                Ok(())
+            })?;
         } else {
             let column = self.column(columns, WHOLE);
             self.in_key = !self.key.is_empty();
-            self.member(&mut Members::new(), peek, column, &mut columns[column], 0)?;
+            self.member(scan, &mut Members::new(), column, &mut columns[column], 0)?;
         }
         let extra = (!extra.is_empty()).then(|| self.append(&(extra + "}")));
         for (key, span, shape) in [(EXTRA, extra, Shape::Json), (PARENT, parent, Shape::Text)] {
@@ -132,7 +140,7 @@ impl<'a> Reader<'a> {
             columns[column].shape = shape;
             self.tokens.push(Token { field: column as u32, start, end, next: self.tokens.len() as u32 + 1 });
         }
-        self.close(record);
+        self.close(record, scan.position());
         Ok(())
     }
 
@@ -146,75 +154,61 @@ impl<'a> Reader<'a> {
         (start as u32, (start + json.len()) as u32)
     }
 
-    fn open(&mut self, field: usize) -> usize {
-        self.tokens.push(Token { field: field as u32, start: self.jiter.current_index() as u32, end: 0, next: 0 });
+    fn open(&mut self, field: usize, start: usize) -> usize {
+        self.tokens.push(Token { field: field as u32, start: start as u32, end: 0, next: 0 });
         self.tokens.len() - 1
     }
 
-    fn close(&mut self, token: usize) {
-        self.tokens[token].end = self.jiter.current_index() as u32;
+    fn close(&mut self, token: usize, end: usize) {
+        self.tokens[token].end = end as u32;
         self.tokens[token].next = self.tokens.len() as u32;
     }
 
-    fn skip(&mut self, peek: Peek) -> JiterResult<&'a str> {
-        let start = self.jiter.current_index();
-        self.jiter.known_skip(peek)?;
-        Ok(&self.text[start..self.jiter.current_index()])
-    }
-
-    fn next_member(&mut self, members: &mut Members) -> JiterResult<Option<&'a str>> {
-        let first = std::mem::replace(&mut members.first, false);
-        let name = if first { self.jiter.next_object_bytes()? } else { self.jiter.next_key_bytes()? };
-        // jiter lends the name only until its next step, so it is taken again from the text.
-        Ok(name.map(|name| &self.text[name.as_ptr().addr() - self.text.as_ptr().addr()..][..name.len()]))
+    /// A part of the text that a scan has handed out.
+    fn spelled(&self, part: &[u8]) -> &'a str {
+        &self.text[offset_in(self.text.as_bytes(), part)..][..part.len()]
     }
 
     fn member(
         &mut self,
+        scan: &mut Scan,
         members: &mut Members,
-        peek: Peek,
         position: usize,
         field: &mut Field,
         depth: usize,
-    ) -> JiterResult<()> {
+    ) -> Result<(), Flaw> {
         members.expected = position + 1;
-        if peek == Peek::Null {
-            return self.jiter.known_null();
+        if scan.peek() == b'n' {
+            return scan.skip().map(drop);
         }
         if let Some(seen) = members.seen.get_mut(position / 64) {
             self.tally.repeated_members += *seen >> (position % 64) & 1;
             *seen |= 1 << (position % 64);
         }
-        self.value(peek, position, field, depth)
+        self.value(scan, position, field, depth)
     }
 
-    fn value(&mut self, peek: Peek, position: usize, field: &mut Field, depth: usize) -> JiterResult<()> {
-        let token = self.open(position);
+    fn value(&mut self, scan: &mut Scan, position: usize, field: &mut Field, depth: usize) -> Result<(), Flaw> {
+        let (token, first) = (self.open(position, scan.position()), scan.peek());
         if field.shape == Shape::Unknown && field.pin.is_none() && self.dialect.nests() && depth < DEEPEST {
-            match peek {
-                Peek::Object => field.shape = Shape::Object(Fields::default()),
-                Peek::Array => field.shape = Shape::List(Box::new(Field::named("element"))),
+            match first {
+                b'{' => field.shape = Shape::Object(Fields::default()),
+                b'[' => field.shape = Shape::List(Box::new(Field::named("element"))),
                 _ => {}
             }
         }
-        match (&mut field.shape, peek) {
-            (_, Peek::Null) => self.jiter.known_null()?,
-            (Shape::Object(fields), Peek::Object) => {
-                if !self.object(fields, depth + 1)? {
+        match (&mut field.shape, first) {
+            (_, b'n') => drop(scan.skip()?),
+            (Shape::Object(fields), b'{') => {
+                if !self.object(scan, fields, depth + 1)? {
                     self.widen(&mut field.shape, Shape::Json);
                 }
             }
-            (Shape::List(item), Peek::Array) => {
-                let mut next = self.jiter.known_array()?;
-                while let Some(peek) = next {
-                    self.value(peek, 0, item, depth + 1)?;
-                    next = self.jiter.array_step()?;
-                }
-            }
+            (Shape::List(item), b'[') => scan.each_child(|scan, _| self.value(scan, 0, item, depth + 1))?,
             _ => {
-                let json = self.skip(peek)?;
+                let json = self.spelled(scan.skip()?);
                 match field.pin {
-                    None => self.admit(&mut field.shape, peek, json),
+                    None => self.admit(&mut field.shape, json),
                     Some(pin) if json == r#""""# && !matches!(pin, Type::Text | Type::Json) => {
                         self.tally.blanks += 1;
                         self.tokens.pop();
@@ -224,28 +218,28 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        self.close(token);
+        self.close(token, scan.position());
         Ok(())
     }
 
     /// False if the object proves to be a map.
-    fn object(&mut self, fields: &mut Fields, depth: usize) -> JiterResult<bool> {
+    fn object(&mut self, scan: &mut Scan, fields: &mut Fields, depth: usize) -> Result<bool, Flaw> {
         self.objects += 1;
         let mut members = Members::new();
         let mut is_struct = true;
-        while let Some(spelled) = self.next_member(&mut members)? {
+        scan.each_child(|scan, name| {
+            let spelled = self.spelled(name);
             let position = members.find(fields, spelled).or_else(|| {
                 is_struct &=
                     fields.len() < MOST_MEMBERS && self.nested_fields < MOST_NESTED_FIELDS && !names::is_data(spelled);
                 self.nested_fields += usize::from(is_struct);
                 is_struct.then(|| names::add(fields, &names::normal_key(spelled), self.dialect))
             });
-            let peek = self.jiter.peek()?;
             match position {
-                Some(position) => self.member(&mut members, peek, position, &mut fields[position], depth)?,
-                None => self.jiter.known_skip(peek)?,
+                Some(position) => self.member(scan, &mut members, position, &mut fields[position], depth),
+                None => scan.skip().map(drop),
             }
-        }
+        })?;
         Ok(is_struct)
     }
 
@@ -255,22 +249,20 @@ impl<'a> Reader<'a> {
     }
 
     /// Widens a shape to hold a value that is not taken apart.
-    fn admit(&mut self, shape: &mut Shape, peek: Peek, json: &str) {
-        let nested = matches!(peek, Peek::Object | Peek::Array);
+    fn admit(&mut self, shape: &mut Shape, json: &str) {
+        let (nested, is_boolean) = (json.starts_with(['{', '[']), json.starts_with(['t', 'f']));
         let holds = match shape {
             Shape::Text => true,
             Shape::Unknown => {
-                *shape = match peek {
-                    Peek::True | Peek::False => Shape::Boolean,
-                    Peek::String => {
-                        self.time(&text_of(json)).map_or(Shape::Text, |time| Shape::Time(Times::like(&time)))
-                    }
+                *shape = match json.as_bytes().first() {
+                    _ if is_boolean => Shape::Boolean,
+                    Some(b'"') => self.time(&text_of(json)).map_or(Shape::Text, |time| Shape::Time(Times::like(&time))),
                     _ if nested => Shape::Json,
                     _ => Shape::Number(Numbers::NONE),
                 };
-                return self.admit(shape, peek, json);
+                return self.admit(shape, json);
             }
-            Shape::Boolean => matches!(peek, Peek::True | Peek::False),
+            Shape::Boolean => is_boolean,
             Shape::Number(numbers) => numbers.admit(json),
             Shape::Time(times) => self.admit_time(times, &text_of(json)),
             Shape::Json => nested,
@@ -331,7 +323,6 @@ fn admit_pinned(shape: &mut Shape, pin: Type, json: &str) {
 
 /// The progress through one object's members.
 struct Members {
-    first: bool,
     /// Members mostly come in the same order every time, which spares a look-up.
     expected: usize,
     /// A bit for each field that has come.
@@ -340,7 +331,7 @@ struct Members {
 
 impl Members {
     fn new() -> Self {
-        Self { first: true, expected: 0, seen: [0; 16] }
+        Self { expected: 0, seen: [0; 16] }
     }
 
     fn find(&self, fields: &Fields, spelled: &str) -> Option<usize> {
