@@ -10,7 +10,6 @@ import subprocess
 import threading
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 import msgspec
@@ -104,13 +103,13 @@ def _encode(value: object) -> bytes:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
-def _command() -> str | Path:
+def _command() -> str:
     if chosen := os.environ.get("EVERYPAGE"):
         return chosen
-    packages = Path(__file__).parent.parent
+    packages = os.path.dirname(os.path.dirname(__file__))
     # `pip install --target` puts commands beside the packages; every other install uses PREFIX/lib/pythonX/packages.
-    for prefix in (packages, packages.parent.parent.parent):
-        if (command := prefix / "bin/everypage").is_file():
+    for prefix in (packages, os.path.join(packages, "../../..")):
+        if os.path.isfile(command := os.path.normpath(os.path.join(prefix, "bin/everypage"))):
             return command
     raise Failed("the everypage command is not installed with this module; set EVERYPAGE to its path")
 

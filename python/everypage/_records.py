@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from decimal import Decimal
+from itertools import chain
 from typing import Any, Self
 
 import msgspec
@@ -30,7 +31,7 @@ def _exact(text: str) -> float | Decimal:
     return number if whole in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else whole
 
 
-def _values(engine: Engine, parse_float: Callable[[str], Any]) -> Generator[Any, None, None]:
+def _pieces(engine: Engine, parse_float: Callable[[str], Any]) -> Generator[list[Any], None, None]:
     plain, hooked = msgspec.json.Decoder(), msgspec.json.Decoder(float_hook=parse_float)
     with closing(engine.frames()) as frames:
         for kind, room, size in frames:
@@ -43,7 +44,11 @@ def _values(engine: Engine, parse_float: Callable[[str], Any]) -> Generator[Any,
                 except msgspec.DecodeError:
                     # The lines are valid JSON, but msgspec refuses a lone surrogate, which is what a cut emoji leaves.
                     values = [json.loads(line, parse_float=parse_float) for line in room[start:end].splitlines()]
-                yield from values
+                try:
+                    yield values
+                finally:
+                    # An iterator that was closed gives no more.
+                    values.clear()
                 start = end
 
 
@@ -52,10 +57,11 @@ class Records:
 
     def __init__(self, engine: Engine, parse_float: Callable[[str], Any]) -> None:
         self._engine = engine
-        self._values = _values(engine, parse_float)
+        self._pieces = _pieces(engine, parse_float)
+        self._values = chain.from_iterable(self._pieces)
 
     def __iter__(self) -> Iterator[Any]:
-        # The generator itself, so that a loop pays for no method call.
+        # With the chain itself, a loop runs no Python code of ours for each record.
         return self._values
 
     def __next__(self) -> Any:
@@ -69,7 +75,7 @@ class Records:
 
     def close(self) -> None:
         """Stops the run."""
-        self._values.close()
+        self._pieces.close()
 
     @property
     def report(self) -> Report | None:
