@@ -19,6 +19,9 @@ pub struct Entry {
 pub trait Ledger: Send {
     fn get(&mut self, key: u128) -> io::Result<Option<Entry>>;
 
+    /// Tells of keys that will soon be looked up, so that the waits for memory overlap.
+    fn warm(&self, keys: &[u128]);
+
     /// Adds or overwrites an entry.
     fn put(&mut self, key: u128, entry: Entry) -> io::Result<()>;
 

@@ -211,13 +211,15 @@ impl Admission {
             .map(|(row, shaped)| (row.key, shaped.content))
             .collect();
 
+        let keys: Vec<_> = rows.iter().map(|row| self.ledger_key(scope, &fetched.page, row)).collect();
+        self.ledger.warm(&keys);
+
         let mut admitted = Admitted::default();
         let mut batches: Vec<Batch> = Vec::new();
-        for (row, shaped) in rows.iter().zip(&shaped) {
+        for ((row, shaped), key) in rows.iter().zip(&shaped).zip(keys) {
             if plan.limit.is_some_and(|limit| self.account.records >= limit) {
                 break;
             }
-            let key = self.ledger_key(scope, &fetched.page, row);
             let entry = Entry { content: shaped.content, pass, rank: rank(row.order.first()) };
             let sighting = match self.key {
                 Some(_) => self.sight(key, entry, is_feed, latest.get(&row.key).copied(), tally),
@@ -311,17 +313,16 @@ impl Admission {
             });
         };
         let (first, fresh) = (old.pass != entry.pass, old.pass < self.account.first_pass);
-        let changed = old.content != entry.content && latest != Some(old.content);
+        let (changed, moved) = (old.content != entry.content && latest != Some(old.content), old.rank != entry.rank);
         let is_version = changed && (fresh || latest.is_some() || (is_feed && !first));
-        if let Some(twin) =
-            tally.twins.iter_mut().find(|twin| twin.key == key as u64).filter(|_| tally.sweep.number > 0)
-        {
+        let sweep = tally.sweep.number;
+        if let Some(twin) = tally.twins.iter_mut().find(|twin| twin.key == key as u64 && twin.sweep < sweep) {
             twin.again = [0, 1].map(|at| twin.again[at] || twin.contents[at] == entry.content);
         } else if changed && !is_version && !first {
             self.changed += 1;
             if tally.twins.len() < TWINS {
-                let (contents, moved) = ([old.content, entry.content], old.rank != entry.rank);
-                tally.twins.push(Twin { key: key as u64, contents, again: [false; 2], moved });
+                let contents = [old.content, entry.content];
+                tally.twins.push(Twin { key: key as u64, contents, sweep, again: [false; 2], moved });
             }
         }
         if first || is_version {
@@ -332,7 +333,7 @@ impl Admission {
             new_to_sweep: old.pass < tally.sweep.pass,
             fresh,
             write: is_version.then_some(Change::Upsert),
-            is_owed: changed && !is_version && old.rank != entry.rank,
+            is_owed: changed && !is_version && moved,
         })
     }
 

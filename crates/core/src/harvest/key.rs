@@ -1,6 +1,6 @@
 //! Holds the key to its claim that it identifies one record.
 
-use everypage_page::{Choice, Page, clip, field};
+use everypage_page::{Choice, Page, Row, clip, field};
 
 use super::{Harvest, Run};
 use crate::Error;
@@ -11,19 +11,21 @@ impl Harvest {
         let key = self.shared.reader.key();
         self.shared.admission.set_key(key.clone());
         let Some(key) = key else { return Ok(Some(false)) };
-        let mut keys: Vec<Option<u128>> = page.rows.iter().map(|row| row.key).collect();
+        // Half a hash tells the keys of one page apart, and sorts several times as fast.
+        let half = |row: &Row| row.key.map(|key| key as u64);
+        let mut keys: Vec<u64> = page.rows.iter().filter_map(half).collect();
         keys.sort_unstable();
         let repeated = keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
-        let fault = match (keys.first(), page.rows.iter().find(|row| Some(row.key) == repeated)) {
-            (Some(None), _) => "a record lacks it".to_owned(),
+        let fault = match repeated.and_then(|key| page.rows.iter().find(|row| half(row) == Some(key))) {
+            _ if keys.len() < page.rows.len() => "a record lacks it".to_owned(),
             // A feed of changes may well hold two versions of a record.
-            (_, Some(_)) if self.is_key_stated() && self.shared.admission.account.extends => return Ok(Some(true)),
-            (_, Some(row)) => {
+            Some(_) if self.is_key_stated() && self.shared.admission.account.extends => return Ok(Some(true)),
+            Some(row) => {
                 let values = key.iter().filter_map(|path| field(&page.text[row.at.clone()], path));
                 let value = values.map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ");
                 format!("one reply has several records with {}", clip(&value))
             }
-            _ => return Ok(Some(false)),
+            None => return Ok(Some(false)),
         };
         Ok(self.give_up_key(&fault)?.then_some(false))
     }

@@ -70,6 +70,9 @@ pub struct Census {
 pub struct Twin {
     pub key: u64,
     pub contents: [u64; 2],
+    /// The sweep that met both. Its own replies can show them again, since they arrive in any order.
+    #[serde(default)]
+    pub sweep: u32,
     /// Which of the contents a later sweep has met again. Both can only be two records.
     pub again: [bool; 2],
     /// They differ in the bound's field too.

@@ -152,6 +152,10 @@ impl Ledger for SpillLedger {
         }
     }
 
+    fn warm(&self, keys: &[u128]) {
+        self.table.warm(keys);
+    }
+
     fn put(&mut self, key: u128, entry: Entry) -> io::Result<()> {
         let row = Row { key, entry };
         if self.hold(row)? {

@@ -1,7 +1,7 @@
 //! The ledger's entries in memory.
 //!
 //! Rows lie in the order of arrival, and a small open-addressed index points into them. A miss, which nearly every
-//! lookup is, touches only the index, and that mostly fits the processor's cache.
+//! lookup is, touches only the index.
 
 use everypage_contract::Entry;
 
@@ -48,6 +48,11 @@ impl Table {
 
     pub fn get(&self, key: u128) -> Option<Entry> {
         self.find(key).ok().map(|row| self.rows[row].entry)
+    }
+
+    pub fn warm(&self, keys: &[u128]) {
+        let mask = self.slots.len() - 1;
+        std::hint::black_box(keys.iter().fold(0, |bits, key| bits | self.slots[*key as usize & mask]));
     }
 
     /// Tells whether anything changed.
