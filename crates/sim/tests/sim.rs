@@ -15,6 +15,15 @@ fn the_promise_holds() {
     }
 }
 
+/// Each shows a coincidence that fewer than one run in ten thousand meets.
+#[test]
+fn the_promise_holds_in_rare_worlds() {
+    for seed in [111_650, 113_867, 124_579, 145_877, 155_297, 188_790, 190_541] {
+        let summary = sweep(seed..seed + 1, Settings::default(), 1);
+        assert!(summary.violations.is_empty(), "{summary}");
+    }
+}
+
 #[test]
 fn a_seed_repeats_itself() {
     for seed in 0..50 {

@@ -109,6 +109,8 @@ pub enum Stop {
 pub struct Lessons {
     pub sizer: Sizer,
     pub first_page: Option<u64>,
+    #[serde(skip)]
+    pub page_zero_failed: bool,
     /// Records differ in every reply, so content cannot vouch for an anchor.
     pub volatile: bool,
     /// Records that tie in the server's sort change places.

@@ -39,6 +39,26 @@ fn page_zero_may_fail_in_any_way() {
 }
 
 #[test]
+fn an_outage_does_not_pass_for_a_page_zero_that_is_not_there() {
+    let data = rows(95);
+    let serve = |q: &Query| match q.number {
+        2..=5 => refuse(502, "bad gateway"),
+        _ => ok(slice(&data, q.num("page") * 20, 20)),
+    };
+    walk(FIXED, json!({}), serve).covers(1..=95);
+}
+
+#[test]
+fn a_list_that_is_pushed_by_one_page_does_not_pass_for_an_ignored_parameter() {
+    let (before, after) = (rows(100)[20..].to_vec(), rows(100));
+    let serve = |q: &Query| {
+        let data = if q.number == 1 { &before } else { &after };
+        ok(json!({"items": q.page(data, 20), "total": data.len()}))
+    };
+    walk(FIXED, json!({"start": 1}), serve).covers(1..=100);
+}
+
+#[test]
 fn page_zero_may_be_the_last_page() {
     let data = rows(250);
     let serve =

@@ -49,6 +49,8 @@ impl Counted {
             _ if cx.lessons.volatile => 3,
             100.. => 3,
             40.. => 2,
+            // One record may just look like the one that was there before a shift.
+            _ if !cx.keyed() => 2,
             _ => 1 + u64::from(cx.tally.shifted > 0),
         };
         let for_ties = if cx.lessons.unstable { full / 4 } else { 0 };

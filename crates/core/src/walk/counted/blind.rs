@@ -92,6 +92,14 @@ impl Counted {
     /// The first page, or the last, came again.
     fn came_round(&mut self, fetched: &Fetched, cx: &mut Context) -> Result<(), Error> {
         let Some(last) = &self.last else { return Ok(()) };
+        let has_grown = last.total.zip(fetched.page.total).is_some_and(|(before, now)| before < now);
+        if self.pages == 1 && (has_grown || !self.has_seen_head) {
+            self.stop = Some(Stop::Lost(format!(
+                "the first page came again, so the list has moved or the server ignores {}",
+                cx.parameter()
+            )));
+            return Ok(());
+        }
         let guessed_zero = self.grid.origin == 0 && cx.lessons.first_page.is_some() && self.grid.disguise.is_none();
         if self.pages == 1 && guessed_zero {
             // The list changed between the two requests that told page 0 from page 1.

@@ -9,6 +9,7 @@ use everypage_job::Action;
 use super::{
     Aim, Counted,
     grid::{Place, Unit},
+    join::UNSTABLE,
 };
 use crate::{
     Error,
@@ -174,7 +175,12 @@ impl Counted {
                 (self.ending.promised, self.ending.revived) = (true, true);
                 self.probe_on(place, 1, cx);
             }
-            _ if place.start == 0 || (cx.lessons.unstable && refusal.is_none()) => self.finish(cx),
+            _ if place.start == 0 => self.finish(cx),
+            // With no anchors there is nothing to search for. A push can put the first page here once, so ask again.
+            _ if cx.lessons.unstable && refusal.is_none() => {
+                cx.tally.weaken(Proof::Open, UNSTABLE);
+                if stuck { self.finish(cx) } else { self.aim = Aim::Onward }
+            }
             _ if !stuck && !self.is_hopeless() => self.search_on(place, false, cx),
             _ if !cx.lessons.has_overlapped => self.give_up_overlap(cx),
             // The end lies on a border of every page size, so no page can show it.

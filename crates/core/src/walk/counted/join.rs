@@ -17,6 +17,9 @@ const HEAD: usize = 16;
 const MOST_FUTILE: u32 = 100;
 const MOST_RELAPSES: u32 = 4;
 
+pub(super) const UNSTABLE: &str =
+    "the order is unstable: records change places between replies; sorting by a unique field would prove the result";
+
 pub enum Joined {
     /// The page continues the covered part, and was admitted.
     Onward,
@@ -60,7 +63,7 @@ impl Counted {
             if cx.lessons.unstable || is_apart { None } else { self.evidence(place, fetched, &page, expected, cx)? };
         cx.lessons.unstable |= overlap.as_ref().is_some_and(|overlap| overlap.shuffled);
         if cx.lessons.unstable {
-            cx.tally.weaken(Proof::Open, "the order is unstable: records change places between replies; sorting by a unique field would prove the result");
+            cx.tally.weaken(Proof::Open, UNSTABLE);
             // Anchors mean nothing now. A wide overlap catches most of what changes places, and sweeps the rest.
             return match place.start + fetched.len() > self.frontier {
                 _ if place.start > self.frontier && !lead => Ok(Joined::Not),
@@ -181,9 +184,14 @@ impl Counted {
     /// Leaves the seam before this page open.
     pub(super) fn leap_over_seam(&mut self, place: Place, fetched: &Fetched, cx: &mut Context) -> Result<(), Error> {
         cx.tally.weaken(Proof::Open, "pages could not be joined, because the list shifts too fast or has no fixed order; a keyset or a sort by a unique field would prove the result");
+        let before = (self.frontier, self.records);
         self.leap(place, fetched, self.frontier.saturating_sub(place.start) as usize, cx)?;
         self.aim = Aim::Onward;
-        self.moved_on(place, fetched, cx);
+        // The last page can fail to join too, and to take it for progress would be to ask for it for ever.
+        match (self.frontier, self.records) == before && self.is_short(place, fetched, cx) {
+            true => self.likely_end(place, fetched, false, cx),
+            false => self.moved_on(place, fetched, cx),
+        }
         Ok(())
     }
 
@@ -318,5 +326,6 @@ impl Counted {
     pub(super) fn remember_head(&mut self, fetched: &Fetched) {
         let page = prints(fetched);
         self.head.restart(&page[..page.len().min(HEAD)]);
+        self.has_seen_head = true;
     }
 }

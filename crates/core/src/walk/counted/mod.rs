@@ -59,6 +59,9 @@ pub struct Counted {
     ahead: Ahead,
     #[serde(skip)]
     ending: Ending,
+    /// `head` is of this process, and not of a run that may be long past.
+    #[serde(skip)]
+    has_seen_head: bool,
     /// Leads since the frontier last moved.
     #[serde(skip)]
     futile: u32,
@@ -113,6 +116,7 @@ impl Counted {
             aim: Aim::Onward,
             ahead: Ahead::default(),
             ending: Ending::default(),
+            has_seen_head: false,
             futile: 0,
             seams_given_up: 0,
             shifts: [0; 2],

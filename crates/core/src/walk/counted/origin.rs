@@ -68,6 +68,10 @@ impl Origin {
             return Ok(None);
         };
         let (origin, first, size, learned) = match (answer, one) {
+            // A server that was out for a moment looks the same. Page 1 is waited for, so asking both again tells.
+            (Answer::Failed, Answer::Page(_)) if !std::mem::replace(&mut cx.lessons.page_zero_failed, true) => {
+                return Ok(None);
+            }
             (Answer::Page(zero), Answer::Page(one)) if precedes(&zero, &one, cx) => (0, zero, size, true),
             (Answer::Page(zero), Answer::Refused(_)) => (0, zero, size, false),
             (zero, Answer::Page(one)) => {

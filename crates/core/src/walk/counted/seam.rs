@@ -136,7 +136,6 @@ impl Trail {
         let anchors: Vec<(usize, usize)> =
             page.iter().enumerate().filter_map(|(at, &print)| Some((at, place(print)?))).collect();
         let first = (anchors.first()?.0, anchors.iter().map(|anchor| anchor.1).min()?);
-        let last = (anchors.last()?.0, anchors.iter().map(|anchor| anchor.1).max()?);
 
         let by = if likeness == Likeness::Content { likeness } else { Likeness::Key };
         let mut known: HashMap<u64, u32> = HashMap::new();
@@ -149,7 +148,13 @@ impl Trail {
             }
         }
         let shuffled = anchors.windows(2).any(|pair| pair[0].1 > pair[1].1);
-        Some(Overlap { anchors: anchors.len(), first, last, shuffled, exact: false, ambiguous: false, unmatched })
+        // A known record that follows a stranger, with no known one after it, may only look like one that is gone.
+        let is_stranger = |at: &usize| unmatched.binary_search(at).is_ok();
+        let last_known = (first.0..page.len()).rfind(|at| !is_stranger(at))?;
+        let ambiguous = likeness == Likeness::Content && last_known > first.0 && is_stranger(&(last_known - 1));
+        let sure = || anchors.iter().filter(|anchor| !ambiguous || anchor.0 < last_known);
+        let last = (sure().next_back()?.0, sure().map(|anchor| anchor.1).max()?);
+        Some(Overlap { anchors: sure().count(), first, last, shuffled, exact: false, ambiguous, unmatched })
     }
 }
 
@@ -200,6 +205,12 @@ mod tests {
     fn alike_records_prove_nothing() {
         assert!(trail(&[1, 7, 7]).overlap(&prints(&[7, 7, 7, 2]), 2, Likeness::Content).unwrap().ambiguous);
         assert!(trail(&[1, 7, 7]).overlap(&prints(&[7, 2]), 2, Likeness::Content).is_none());
+    }
+
+    #[test]
+    fn a_lone_lookalike_among_strangers_hides_none_of_them() {
+        let overlap = trail(&[1, 2, 3, 4, 7]).overlap(&prints(&[1, 2, 8, 9, 7, 10]), 5, Likeness::Content).unwrap();
+        assert_eq!((overlap.last, overlap.ambiguous, &overlap.unmatched[..]), ((1, 1), true, &[2, 3, 5][..]));
     }
 
     #[test]
