@@ -3,6 +3,7 @@
 //! A [`StateStore`] keeps a small head and chunks. An [`Archive`] lays a checkpoint and its logs out over those, and a
 //! [`Journal`] adds the lease. [`Protocol`] joins a journal with an [`Output`] into a sink.
 
+mod apart;
 mod archive;
 mod codec;
 mod faults;
@@ -24,6 +25,7 @@ pub mod suite;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use apart::Apart;
 pub use archive::Archive;
 pub use codec::Codec;
 pub use holder::{Holder, unique_number};
@@ -34,7 +36,7 @@ pub use local::{FolderStore, GrowingFile, Mark, Site, cannot, if_present, names_
 pub use open::{DEFAULT_LEASE, Options, Slot, is_pipe, open, slot};
 pub use output::{Occupant, Output, Phase, Recovery, Visit};
 pub use protocol::Protocol;
-pub use scratch::{ScratchStore, scratch_file};
+pub use scratch::{scratch_file, scratch_store};
 pub use state::{ChunkStore, Head, StateStore, state_key};
 
 /// No value behind these locks is left half changed by a panic.

@@ -10,9 +10,9 @@ use std::{
 use everypage_contract::{Sink, SinkError};
 
 use crate::{
-    Codec, Journal, Output, Peek, Protocol, ScratchStore, Site, StateStore,
+    Codec, Journal, Output, Peek, Protocol, Site, StateStore,
     jsonl::{JsonlFile, JsonlParts, Pipe},
-    state_key,
+    scratch_store, state_key,
 };
 
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(30);
@@ -94,7 +94,7 @@ impl Target {
             Self::File(site, _) | Self::Parts(site) => site.slot(options),
             // A pipe has no lasting name, so the stream's is all there is to go by.
             Self::Pipe(..) => Slot {
-                store: options.state.clone().unwrap_or_else(|| Arc::new(ScratchStore::default())),
+                store: options.state.clone().unwrap_or_else(scratch_store),
                 key: state_key(&format!("pipe:{}", options.stream)),
             },
         }

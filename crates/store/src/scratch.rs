@@ -1,10 +1,17 @@
 //! Disk space that ends with the process, and a state store on it for runs that keep no state.
 
-use std::{collections::BTreeMap, env, fs::File, io, os::unix::fs::FileExt, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    env,
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    sync::{Arc, Mutex},
+};
 
 use everypage_contract::SinkError;
 
-use crate::{ChunkStore, Head, StateStore, locked, memory::MemoryStore};
+use crate::{Apart, ChunkStore, StateStore, locked, memory::MemoryStore};
 
 const SLOT_BYTES: usize = 1 << 20;
 
@@ -18,9 +25,12 @@ pub fn scratch_file() -> io::Result<File> {
 }
 
 /// Forgets everything on drop. Its chunks are on disk, so a long stream to stdout needs no more memory than others.
+pub fn scratch_store() -> Arc<dyn StateStore> {
+    Arc::new(Apart { heads: Arc::<MemoryStore>::default(), chunks: Arc::<ScratchChunks>::default() })
+}
+
 #[derive(Default)]
-pub struct ScratchStore {
-    heads: MemoryStore,
+struct ScratchChunks {
     slots: Mutex<Slots>,
 }
 
@@ -43,7 +53,7 @@ fn failed(error: io::Error) -> SinkError {
     SinkError::Failed(format!("cannot use a temporary file (TMPDIR chooses where): {error}"))
 }
 
-impl ChunkStore for ScratchStore {
+impl ChunkStore for ScratchChunks {
     fn chunk_limit(&self) -> usize {
         SLOT_BYTES
     }
@@ -73,27 +83,5 @@ impl ChunkStore for ScratchStore {
         let freed = slots.used.remove(&(key.into(), name.into()));
         slots.free.extend(freed.map(|(at, _)| at));
         Ok(())
-    }
-}
-
-impl StateStore for ScratchStore {
-    fn name(&self) -> String {
-        self.heads.name()
-    }
-
-    fn head(&self, key: &str) -> Result<Option<Head>, SinkError> {
-        self.heads.head(key)
-    }
-
-    fn swap(&self, key: &str, expected: Option<u64>, head: &Head) -> Result<bool, SinkError> {
-        self.heads.swap(key, expected, head)
-    }
-
-    fn secret(&self, key: &str) -> Result<Option<Vec<u8>>, SinkError> {
-        self.heads.secret(key)
-    }
-
-    fn put_secret(&self, key: &str, secret: &[u8]) -> Result<(), SinkError> {
-        self.heads.put_secret(key, secret)
     }
 }

@@ -4,9 +4,9 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
 use everypage_contract::{Finish, Start};
 use everypage_store::{
-    FolderStore, Options, ScratchStore, StateStore,
+    FolderStore, Options, StateStore,
     memory::{Fault, MemoryOutput, MemoryStore},
-    suite,
+    scratch_store, suite,
 };
 
 use crate::{Desk, deliver};
@@ -19,7 +19,7 @@ fn folder_state() {
 
 #[test]
 fn memory_and_scratch_state() {
-    for store in [Arc::new(MemoryStore::default()) as Arc<dyn StateStore>, Arc::new(ScratchStore::default())] {
+    for store in [Arc::new(MemoryStore::default()) as Arc<dyn StateStore>, scratch_store()] {
         suite::state_store(&|| store.clone());
     }
 }

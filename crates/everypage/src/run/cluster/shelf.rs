@@ -9,7 +9,7 @@ use std::{ops::Range, sync::Arc, thread, time::Duration};
 use everypage_contract::{Commit, SinkError};
 use everypage_core::Checkpoint;
 use everypage_job::{Parent, Secrets};
-use everypage_store::{ChunkStore, Head, Journal, StateStore};
+use everypage_store::{Apart, Journal, StateStore};
 use everypage_temporal::Piece;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -126,6 +126,7 @@ impl Shelf {
             return Ok(Self { store: heads, spread });
         }
         let chunks = places.slot(&Address { state: None, ..address })?.store;
+        // Fences go in the job's `state`, and records beside the output: Redis and DynamoDB are no place for those.
         Ok(Self { store: Arc::new(Apart { heads, chunks }), spread })
     }
 
@@ -259,58 +260,4 @@ fn side_by_side<I: Sync, T: Send>(
         })
     };
     items.chunks(CALLS_AT_ONCE).flat_map(together).collect()
-}
-
-/// Fences in the job's `state`, and records beside the output: Redis and DynamoDB are no place for those.
-struct Apart {
-    heads: Arc<dyn StateStore>,
-    chunks: Arc<dyn StateStore>,
-}
-
-impl ChunkStore for Apart {
-    fn chunk_limit(&self) -> usize {
-        self.chunks.chunk_limit()
-    }
-
-    fn put_chunk(&self, key: &str, name: &str, bytes: &[u8]) -> Result<(), SinkError> {
-        self.chunks.put_chunk(key, name, bytes)
-    }
-
-    fn chunk(&self, key: &str, name: &str) -> Result<Option<Vec<u8>>, SinkError> {
-        self.chunks.chunk(key, name)
-    }
-
-    fn chunk_names(&self, key: &str) -> Result<Vec<String>, SinkError> {
-        self.chunks.chunk_names(key)
-    }
-
-    fn delete_chunk(&self, key: &str, name: &str) -> Result<(), SinkError> {
-        self.chunks.delete_chunk(key, name)
-    }
-}
-
-impl StateStore for Apart {
-    fn name(&self) -> String {
-        self.heads.name()
-    }
-
-    fn head(&self, key: &str) -> Result<Option<Head>, SinkError> {
-        self.heads.head(key)
-    }
-
-    fn swap(&self, key: &str, expected: Option<u64>, head: &Head) -> Result<bool, SinkError> {
-        self.heads.swap(key, expected, head)
-    }
-
-    fn delete_head(&self, key: &str) -> Result<(), SinkError> {
-        self.heads.delete_head(key)
-    }
-
-    fn secret(&self, key: &str) -> Result<Option<Vec<u8>>, SinkError> {
-        self.heads.secret(key)
-    }
-
-    fn put_secret(&self, key: &str, secret: &[u8]) -> Result<(), SinkError> {
-        self.heads.put_secret(key, secret)
-    }
 }
