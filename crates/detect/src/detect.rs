@@ -143,7 +143,7 @@ impl<'s, 'a, A: Api> Detector<'s, 'a, A> {
         let (rows, is_promised) = (base.look.len(), base.look.promise().is_some());
         let has_pointer = base.look.pointers().next().is_some();
         let is_news = self.tried == 0 || rows > self.tried && base.look.looks_full();
-        let is_telling = is_news && ((2..=LONG_PAGE).contains(&rows) || base.look.looks_full());
+        let is_telling = is_news && ((1..=LONG_PAGE).contains(&rows) || base.look.looks_full());
         if !is_promised && !has_pointer && !is_telling {
             return Ok(self.idle_link(base));
         }

@@ -184,11 +184,12 @@ const CONVENTIONS: &[(Role, &str)] = &[
 #[rustfmt::skip]
 const PARAMETERS: &[(Role, &str)] = &[
     (OffsetParameter, "offset skip $offset start $skip startAt startIndex start_index from page[offset] _start _offset \
-                       resultOffset sysparm_offset first"),
-    (PageParameter, "page _page pageNumber page_number page[number] pageNo page_no pageNum page_num pageIndex paged p"),
+                       resultOffset sysparm_offset first Offset Skip"),
+    (PageParameter, "page _page pageNumber page_number page[number] pageNo page_no pageNum page_num pageIndex paged p \
+                     Page PageNumber"),
     (SizeParameter, "limit per_page pageSize page_size size _size $limit $top maxResults max_results _limit page[size] \
                      page[limit] perPage rows count _count num take hitsPerPage resultRecordCount \
-                     sysparm_limit max"),
+                     sysparm_limit max PageSize Limit"),
     (TokenParameter, "cursor pageToken page_token after start_cursor page[after] page[cursor] next_token nextToken \
                       pagination_token paginationToken continuationToken continuation_token continuation cursorMark \
                       starting_after marker next _next offset start from page_info scroll_id exclusive_start_key \

@@ -81,7 +81,7 @@ pub(crate) fn guess(root: &Node, reply: &Reply, is_xml: bool) -> Result<Option<G
             items => sure(inner_page(items)),
         };
     }
-    let mut search = Search { resource: resource_name(&reply.url), is_xml, found: Vec::new() };
+    let mut search = Search { resource: resource_name(&reply.url), is_xml, found: Vec::new(), maps: Vec::new() };
     search.visit(root, &mut Vec::new());
     let mut lists = search.found;
     // An envelope borrows its node for as long as that node's text lives, so it gets one of its own.
@@ -104,6 +104,10 @@ pub(crate) fn guess(root: &Node, reply: &Reply, is_xml: bool) -> Result<Option<G
         (name, !fills_a_page(list), usize::MAX - list.items.len())
     });
     let Some((best, others)) = lists.split_first() else { return Ok(None) };
+    let is_slight = best.named.is_none() && (best.items.len() < CONVINCING || !best.is_structured());
+    if let Some(map) = search.maps.iter().find(|map| is_slight && outweighs(map.items.len(), best.items.len())) {
+        return Err(ask_which([map.path(), best.path()]));
+    }
     // An empty list with a usual name, beside a short one with none: either could be the records.
     let is_beaten = |other: &Candidate| match (best.named, other.named) {
         (Some(0), _) => other.named != Some(0) || other.items.is_empty() || other.steps.len() > best.steps.len(),
@@ -217,14 +221,19 @@ struct Search<'n, 'a> {
     resource: String,
     is_xml: bool,
     found: Vec<Candidate<'n, 'a>>,
+    /// Objects whose members could be records. They are never chosen, since that would drop the members' names.
+    maps: Vec<Candidate<'n, 'a>>,
 }
 
 impl<'n, 'a> Search<'n, 'a> {
     fn visit(&mut self, object: &'n Node<'a>, at: &mut Vec<Step>) {
         let parent = at.last().and_then(Step::name).map(plain).unwrap_or_default();
+        let as_list = || Candidate { steps: [&at[..], &[Step::Each]].concat(), items: object.members(), named: None };
         if !self.is_xml && is_keyed_by_id(object) {
-            let steps = at.iter().cloned().chain([Step::Each]).collect();
-            return self.found.push(Candidate { steps, items: object.members(), named: None });
+            return self.found.push(as_list());
+        }
+        if !self.is_xml && object.members().len() >= CONVINCING && object.members().iter().all(Node::is_object) {
+            self.maps.push(as_list());
         }
         for member in object.members() {
             let name = member.name();

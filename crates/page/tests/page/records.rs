@@ -54,6 +54,15 @@ fn stated_paths_select_records() {
 }
 
 #[test]
+fn a_map_of_records_is_not_passed_over_for_a_stray_list() {
+    let map: serde_json::Value = (1..=8).map(|n| (format!("u{n}"), serde_json::json!({"age": n}))).collect();
+    let read = |rest: &str| guessing(PointerKind::Unused).read(&reply(format!(r#"{{"people":{map},{rest}}}"#)));
+    let error = read(r#""regions":["eu","us"]"#).unwrap_err().to_string();
+    assert!(error.contains("people[*]") && error.contains("regions"), "{error}");
+    assert_eq!(read(&with_rows(r#""items":ROWS"#)).unwrap().rows.len(), 2);
+}
+
+#[test]
 fn a_filter_compares_any_kind_of_value() {
     let body = r#"{"least":2,"pick":{"b":[1],"a":null},"items":[
         {"id":1,"tags":["x"],"o":{"a":null,"b":[1]},"na\u006de":"é","gone":null},

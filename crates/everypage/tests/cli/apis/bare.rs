@@ -164,6 +164,10 @@ fn a_bare_array_is_tried_with_the_usual_parameters() {
     }
     detects("/things", "page={{page}}", |request| ok(page(number(request, "page") * 200, 200)));
     detects("/things", "page={{page}}", |request| ok(page(number(request, "page").saturating_sub(1) * 25, 25)));
+    detects("/things", "Page={{page}}", |request| ok(page(number(request, "Page").saturating_sub(1) * 50, 50)));
+    gets("/things", &[], "offset={{offset}}", &rows(9), |request| {
+        ok(slice(&rows(9), number(request, "offset"), 1).into())
+    });
     detects("/things", "since_id={{after.id}}", |request| ok(page(after_id(request, "since_id"), 50)));
     detects("/things", "startIndex={{offset}}' --start 1", |request| {
         ok(page(number(request, "startIndex").saturating_sub(1), 50))
