@@ -18,7 +18,10 @@ fn the_promise_holds() {
 /// Each shows a coincidence that fewer than one run in ten thousand meets.
 #[test]
 fn the_promise_holds_in_rare_worlds() {
-    for seed in [111_650, 113_867, 124_579, 145_877, 155_297, 188_790, 190_541] {
+    for seed in [
+        111_650, 113_867, 124_579, 145_877, 155_297, 188_790, 190_541, 205_468, 221_615, 242_011, 277_151, 324_540,
+        342_266, 400_667, 493_747, 496_379, 499_132, 499_364, 538_368, 726_236, 737_844, 739_300,
+    ] {
         let summary = sweep(seed..seed + 1, Settings::default(), 1);
         assert!(summary.violations.is_empty(), "{summary}");
     }

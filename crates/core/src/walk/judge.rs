@@ -1,5 +1,6 @@
 //! After a sweep: is another needed, and if not, what can be said of the result?
 
+use everypage_job::Style;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -105,7 +106,10 @@ pub fn judge(cx: &Context) -> Next {
     }
 
     let proved = match sweep.proof {
-        _ if !sweep.gaps.is_empty() => steady_match,
+        // A record that came and went may stand in for one in the gap. A keyset sees too little change to rule that out.
+        _ if !sweep.gaps.is_empty() => {
+            steady_match && cx.plan.style != Style::Keyset && tally.shifted == 0 && tally.twins.is_empty()
+        }
         Proof::Seams => true,
         Proof::Word => steady_match || swept_clean,
         Proof::Open => swept_clean,
@@ -114,7 +118,7 @@ pub fn judge(cx: &Context) -> Next {
         reasons.extend(sweep.gaps.iter().cloned());
         reasons.extend(match census {
             Some(census) if census.moved > 0 => Some("the count changed during the walk, so it proves nothing; a keyset would prove the result".into()),
-            Some(_) if steady_match => Some("the count matches, but pages that cannot overlap are proved only by a further sweep over records with a key".into()),
+            Some(_) if steady_match && sweep.gaps.is_empty() => Some("the count matches, but pages that cannot overlap are proved only by a further sweep over records with a key".into()),
             Some(_) => None,
             None => sweep.doubt.clone(),
         });

@@ -232,3 +232,14 @@ fn an_ordered_output_gets_the_servers_order() {
     let data = rows(9000);
     assert_eq!(Rig::new(OFFSET, json!({})).distant().ordered().run(|q| ok(q.window(&data, 100))).rows, data);
 }
+
+#[test]
+fn an_outage_does_not_pass_for_the_end() {
+    let data = rows(95);
+    let serve = |q: &Query| match q.number {
+        3 => ok(slice(&data, q.num("offset"), 1)),
+        4..=6 => refuse(502, "bad gateway"),
+        _ => ok(q.window(&data, 20)),
+    };
+    walk(OFFSET, json!({"page_size": 20, "concurrency": 1}), serve).is(&data, Complete);
+}

@@ -49,6 +49,14 @@ fn an_outage_does_not_pass_for_a_page_zero_that_is_not_there() {
 }
 
 #[test]
+fn a_purge_does_not_make_page_zero_pass_for_page_one() {
+    let (before, after) = (rows(200), rows(200)[15..].to_vec());
+    let serve =
+        |q: &Query| ok(slice(if q.number == 1 { &before } else { &after }, q.num("page") * q.limit(20), q.limit(20)));
+    walk(SIZED, json!({}), serve).is(&after, Complete);
+}
+
+#[test]
 fn a_list_that_is_pushed_by_one_page_does_not_pass_for_an_ignored_parameter() {
     let (before, after) = (rows(100)[20..].to_vec(), rows(100));
     let serve = |q: &Query| {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Error,
     refusal::Refusal,
-    walk::context::{Context, Fetched, Proof, Stop, is_round},
+    walk::context::{Context, Fetched, Proof, Stop, identity, is_round},
 };
 
 /// How many empty pages outweigh a promise of more, after regular pages and after ragged ones.
@@ -30,6 +30,10 @@ pub struct Ending {
     pub promised: bool,
     /// The likely end is a full page that came again.
     was_full: bool,
+    /// The last record of the likely end.
+    last_record: Option<u64>,
+    /// A request beyond it was doubted once already.
+    doubted: bool,
     /// The refusal of a page that is taken for the end until a later one turns up.
     pub hole: Option<Refusal>,
     /// Records turned up beyond the likely end once already.
@@ -44,6 +48,10 @@ pub struct Ending {
     pub stuck: u32,
     /// A smaller size, to get at the last records under a cap on offset plus size.
     pub squeeze: Option<u64>,
+}
+
+fn last_record(fetched: &Fetched, cx: &Context) -> Option<u64> {
+    fetched.rows().last().map(|row| identity(row, cx.keyed()))
 }
 
 impl Counted {
@@ -78,11 +86,16 @@ impl Counted {
             && fetched.page.total.is_none_or(|total| total <= place.start + fetched.len() || self.futile > 3)
             && place.start > 0
             && self.last.as_ref().is_some_and(|last| last.fingerprint == fetched.fingerprint(cx.keyed()));
+        // Known records beyond the likely end show that it was only a short page in the covered part.
+        let is_further =
+            matches!(self.aim, Aim::Beyond(_)) && !repeated && last_record(fetched, cx) != self.ending.last_record;
         if self.is_final(fetched) {
             self.note_reach(place, fetched, cx);
             self.finish(cx);
         } else if place.start >= self.last_start(cx) && matches!(self.aim, Aim::Onward) {
             self.finish_range(cx);
+        } else if is_further && !self.is_hopeless() {
+            (self.ragged, self.aim) = (true, Aim::Onward);
         } else if let (Aim::Beyond(_), true) = (&self.aim, repeated || self.is_short(place, fetched, cx)) {
             if repeated && !self.is_short(place, fetched, cx) {
                 cx.tally.weaken(
@@ -117,6 +130,7 @@ impl Counted {
             return self.finish(cx);
         }
         (self.ending.probes, self.ending.was_full) = (0, !self.is_short(place, fetched, cx));
+        self.ending.last_record = last_record(fetched, cx);
         // A page on a grid can begin before the place that it is asked to cover, so it has to aim past it.
         self.aim = Aim::Beyond(if self.grid.unit == Unit::SizedPages { end + self.full(cx) / 2 } else { end });
     }
@@ -153,6 +167,16 @@ impl Counted {
         self.ragged |= matches!(self.aim, Aim::Far(_));
         self.aim = Aim::Onward;
         Ok(())
+    }
+
+    /// A check of the end holds no anchor, so an outage or a shift can fool it. Asking for the last page and then
+    /// checking again tells. True if that is to be done.
+    pub(super) fn doubts_check(&mut self) -> bool {
+        let doubts = matches!(self.aim, Aim::Beyond(_)) && !std::mem::replace(&mut self.ending.doubted, true);
+        if doubts {
+            self.aim = Aim::Onward;
+        }
+        doubts
     }
 
     pub(super) fn nothing_at(
@@ -205,6 +229,7 @@ impl Counted {
 
     pub(super) fn refused(&mut self, place: Place, refusal: Refusal, cx: &mut Context) -> Result<(), Error> {
         let probing = matches!(self.aim, Aim::Beyond(_) | Aim::Far(_));
+        let may_be_cap = matches!(self.aim, Aim::Beyond(_)) && (is_round(place.start) || self.ending.was_full);
         let rebuilt = self.grid.disguise.is_some() && !matches!(self.grid.unit, Unit::Pages(_));
         let may_be_our_doing = refusal.is_about_the_request() || (rebuilt && refusal.is_denial());
         let untried = self.pages == 1 && !cx.lessons.has_overlapped && may_be_our_doing;
@@ -223,8 +248,7 @@ impl Counted {
             self.refused_blind(place, refusal, cx)?;
         } else if untried && !refusal.says_nothing_there() {
             self.give_up_overlap(cx);
-        } else if refusal.says_too_deep() && (!probing || (matches!(self.aim, Aim::Beyond(_)) && is_round(place.start)))
-        {
+        } else if refusal.says_too_deep() && (!probing || may_be_cap) {
             let overlap = self.overlap(cx);
             let far_more =
                 self.last.as_ref().and_then(|last| last.total).is_some_and(|total| total > place.start + self.full(cx));

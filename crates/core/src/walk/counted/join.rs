@@ -260,8 +260,9 @@ impl Counted {
             self.stop = Some(Stop::Lost("the list shifted, and its records have no key".into()));
             return Ok(());
         }
-        let all_changed =
-            self.head.shares(&page, Likeness::Key) > 0 && self.head.shares(&page, Likeness::Unchanged) == 0;
+        // A record or two may just have been edited.
+        let all_changed = self.head.shares(&page, Likeness::Key) * 2 > self.head.len()
+            && self.head.shares(&page, Likeness::Unchanged) == 0;
         if all_changed && !cx.lessons.volatile {
             (cx.lessons.volatile, self.drift, self.ahead.shaken) = (true, 0.0, false);
             return Ok(());

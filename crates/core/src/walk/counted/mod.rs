@@ -195,7 +195,11 @@ impl Counted {
             }
             (Some(_), Answer::Page(_)) => self.hand_off(cx),
             (Some(lead), Answer::Refused(refusal)) => self.refused(lead.place, refusal, cx)?,
-            (Some(lead), Answer::Failed) => self.nothing_at(lead.place, false, None, cx)?,
+            (Some(lead), Answer::Failed) => {
+                if !self.doubts_check() {
+                    self.nothing_at(lead.place, false, None, cx)?;
+                }
+            }
             (None, answer) => self.hold(id, answer, cx),
         }
         self.take_pages_ahead(cx)
@@ -222,6 +226,9 @@ impl Counted {
             return Ok(());
         }
         if self.holds_nothing(place, fetched, cx) {
+            if cx.lessons.uneven && cx.tally.shifted > 0 && self.doubts_check() {
+                return Ok(());
+            }
             return self.nothing_at(place, self.promises_more(fetched), None, cx);
         }
         match self.join(place, fetched, true, cx)? {

@@ -18,6 +18,9 @@ pub struct Origin {
     /// What page 1 gave, and the size that it was asked with.
     #[serde(skip)]
     one: Option<(Answer, Option<u64>)>,
+    /// What page 0 gave, and its size, while page 1 is asked for again.
+    #[serde(skip)]
+    zero: Option<(Box<Fetched>, Option<u64>)>,
 }
 
 impl Origin {
@@ -44,14 +47,14 @@ impl Origin {
     }
 
     pub fn resize(&mut self, id: Id, cx: &Context) -> Option<Ask> {
-        let ask = Some(self.ask(cx)).filter(|_| self.one.is_none())?;
+        let ask = Some(self.ask(cx)).filter(|_| self.one.is_none() && self.zero.is_none())?;
         self.pending = Some((id, ask.size));
         Some(ask)
     }
 
     fn ask(&self, cx: &Context) -> Ask {
         match &self.one {
-            None => Ask { page: Some(1), size: cx.size(), ..Ask::default() },
+            None => Ask { page: Some(1), size: self.zero.as_ref().map_or(cx.size(), |zero| zero.1), ..Ask::default() },
             Some((Answer::Page(_), size)) => Ask { page: Some(0), size: *size, ..Ask::default() },
             Some(_) => Ask { page: Some(0), size: cx.size(), ..Ask::default() },
         }
@@ -60,14 +63,20 @@ impl Origin {
     /// Gives the walk once both pages have answered.
     pub fn handle(&mut self, answer: Answer, cx: &mut Context) -> Result<Option<Counted>, Error> {
         let size = self.pending.take().and_then(|pending| pending.1);
-        let Some((one, size_of_one)) = self.one.take() else {
-            match answer {
-                Answer::Refused(refusal) if !refusal.is_about_the_request() => return Err(refusal.into()),
-                answer => self.one = Some((answer, size)),
+        let (zero, (one, size_of_one)) = match (answer, self.one.take(), self.zero.take()) {
+            (Answer::Refused(refusal), None, _) if !refusal.is_about_the_request() => return Err(refusal.into()),
+            (one, None, None) => {
+                self.one = Some((one, size));
+                return Ok(None);
             }
-            return Ok(None);
+            (one, None, Some((zero, _))) => (Answer::Page(zero), (one, size)),
+            (Answer::Page(zero), Some((Answer::Page(one), _)), _) if may_have_slid(&zero, &one, cx) => {
+                self.zero = Some((zero, size));
+                return Ok(None);
+            }
+            (zero, Some(one), _) => (zero, one),
         };
-        let (origin, first, size, learned) = match (answer, one) {
+        let (origin, first, size, learned) = match (zero, one) {
             // A server that was out for a moment looks the same. Page 1 is waited for, so asking both again tells.
             (Answer::Failed, Answer::Page(_)) if !std::mem::replace(&mut cx.lessons.page_zero_failed, true) => {
                 return Ok(None);
@@ -96,6 +105,14 @@ impl Origin {
         counted.begin_with(size, &first, cx)?;
         Ok(Some(counted))
     }
+}
+
+/// Whether page 1 may have slid into page 0 between the two requests. Asking for it again tells, and is worth it
+/// even with no sign of change where the answer will serve many lists.
+fn may_have_slid(zero: &Fetched, one: &Fetched, cx: &Context) -> bool {
+    let start = |page: &Fetched| (page.rows().first().map(|row| identity(row, cx.keyed())), page.page.total);
+    let serves_many = cx.plan.for_each.is_some() || cx.plan.incremental;
+    one.len() > 0 && !precedes(zero, one, cx) && (serves_many || (zero.len() > 0 && start(zero) != start(one)))
 }
 
 /// Whether page 0 is a page of its own, and not page 1 under another name.

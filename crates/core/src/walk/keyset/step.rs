@@ -95,6 +95,10 @@ impl Span {
         if self.done || self.pending.is_some() {
             return None;
         }
+        // What led to a leap is not in the checkpoint, and without it the tie that is left behind would go unreported.
+        if matches!(self.step, Step::Past(_)) && self.attempt.stalled.is_none() {
+            self.step = Step::At;
+        }
         let bound = self.bound(terrain, cx).unwrap_or_else(|| self.from.clone());
         let want = cx.want(terrain.ask(bound.clone(), cx), false);
         self.pending = Some(Pending { id: want.id, bound, size: want.ask.size });
@@ -348,7 +352,7 @@ impl Span {
             }
             _ if may_fit_now => {}
             // Only a request from just before the last tie shows whether that tie is all there.
-            Step::Again if !unique && !reply.short && self.ladder.len() > 1 => self.step = Step::Back(1),
+            Step::Again if !unique && (!reply.short || promised) && self.ladder.len() > 1 => self.step = Step::Back(1),
             Step::Back(_) | Step::Again => {
                 (self.attempt.stalled, self.attempt.was_short) = (Some(!unique && reply.looks_full()), reply.short);
                 (self.attempt.trickles, self.step) = (0, Step::At);

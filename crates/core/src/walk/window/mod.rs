@@ -245,7 +245,10 @@ impl Windows {
         let reach = window.reach();
         match self.unreached(window, cx) {
             _ if cx.tally.sweep.uncountable || reach == 0 => false,
-            Some(beyond) => beyond > 0 && (is_round(reach) || cx.tally.cautious || cx.lessons.depth == Some(reach)),
+            Some(beyond) => {
+                let is_wary = cx.tally.cautious || cx.tally.sweep.number > 0;
+                beyond > 0 && (is_round(reach) || is_wary || cx.lessons.depth == Some(reach))
+            }
             None => {
                 // With both bounds, a doubt costs only requests: halves need no trust in the order.
                 let can_halve = window.role == Role::Whole && cx.plan.bounds.after && cx.plan.bounds.before;
