@@ -29,3 +29,4 @@ mod stored;
 #[cfg(feature = "arrow")]
 pub use self::arrow::ArrowBatches;
 pub use self::open::{open, serves, slot};
+pub use self::schema::Digits;

@@ -74,15 +74,17 @@ impl<'a> Digits<'a> {
     }
 
     /// Whether the float nearest to `text` prints as this same number.
-    fn survives_as_float(&self, text: &str) -> bool {
+    pub fn survives_as_float(&self, text: &str) -> bool {
         if self.spelled_whole {
             return self.whole_digits() <= FLOAT_DIGITS;
         }
         if self.count() <= i64::from(FLOAT_DIGITS) && self.point.abs() < 300 {
             return true;
         }
-        let printed = format!("{:e}", text.parse().unwrap_or(f64::NAN));
-        Digits::parse(&printed).is_some_and(|float| float.point == self.point && float.digits().eq(self.digits()))
+        let mut buffer = zmij::Buffer::new();
+        let printed = buffer.format(text.parse().unwrap_or(f64::NAN));
+        printed == text
+            || Digits::parse(printed).is_some_and(|float| float.point == self.point && float.digits().eq(self.digits()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Whether the fractions in JSON text can be read as floats with no digit lost.
 
+use everypage_tables::Digits;
+
 const BLOCK: usize = 4096;
 /// A float keeps every number of 15 digits.
 const SURE_LENGTH: usize = 16;
@@ -35,17 +37,31 @@ fn holds_number_at(json: &[u8], at: usize) -> bool {
     if length <= SURE_LENGTH && !number.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e')) {
         return true;
     }
-    let float = str::from_utf8(number).ok().and_then(|text| text.parse::<f64>().ok());
+    let text = str::from_utf8(number).unwrap_or_default();
     // What is no number lies in a string.
-    float.is_none_or(|float| zmij::Buffer::new().format(float).as_bytes() == number)
+    Digits::parse(text).map_or_else(|| text.parse::<f64>().is_err(), |digits| digits.survives_as_float(text))
 }
 
 #[test]
 fn a_fraction_that_would_change_is_found_wherever_it_lies() {
-    let kept =
-        ["19.90", "-0.5", "0.30000000000000004", "123456789012345678901234567890", r#""3e456f 1.2.3.4.5.6.7.8.9.0""#];
-    let changed = ["12345678901234.567", "-0.1234567890123456789", "1e400", "1E-400", "[1.5, 9007199254740993.0]"];
-    for (values, holds) in [(kept, true), (changed, false)] {
+    let kept = [
+        "19.90",
+        "-0.5",
+        "0.30000000000000004",
+        "1.2345678901234567e-05",
+        "1.0E7",
+        "123456789012345678901234567890",
+        r#""3e456f 1.2.3.4.5.6.7.8.9.0""#,
+    ];
+    let changed = [
+        "12345678901234.567",
+        "-0.1234567890123456789",
+        "1e400",
+        "1E-400",
+        "1e99999999999",
+        "[1.5, 9007199254740993.0]",
+    ];
+    for (values, holds) in [(&kept[..], true), (&changed[..], false)] {
         for (value, padding) in
             values.iter().flat_map(|value| (0..40).chain(BLOCK - 40..BLOCK + 2).map(move |padding| (value, padding)))
         {
