@@ -11,6 +11,8 @@ use super::row::Row;
 const NUMBER_BITS: u32 = 21;
 const NUMBER_MASK: u32 = (1 << NUMBER_BITS) - 1;
 pub(super) const MOST_ROWS: usize = 1 << (NUMBER_BITS - 1);
+/// From here on, room for all is reserved. It costs nothing until it is used, whereas doubling leaves holes in the heap.
+const MANY_ROWS: usize = 1 << 13;
 
 pub(super) struct Table {
     rows: Vec<Row>,
@@ -60,6 +62,9 @@ impl Table {
         match self.find(row.key) {
             Ok(at) => std::mem::replace(&mut self.rows[at], row).entry != row.entry,
             Err(free) => {
+                if self.rows.len() == MANY_ROWS {
+                    self.rows.reserve(MOST_ROWS);
+                }
                 self.rows.push(row);
                 self.slots[free] = tag(row.key) | self.rows.len() as u32;
                 if self.rows.len() * 2 > self.slots.len() {
