@@ -104,6 +104,7 @@ def test_records_come_in_order_and_end_with_a_report(api: Api) -> None:
         ("0.30000000000000004", 0.30000000000000004),
         ("0.10000000000000001", 0.1),
         ("1.500000000000000000000", 1.5),
+        ("1.2345678901234568E-05", 1.2345678901234568e-05),
         ("12345678901234.567", Decimal("12345678901234.567")),
         ("0.123456789012345678901234567890123", Decimal("0.123456789012345678901234567890123")),
         ("1e400", Decimal("1e400")),
@@ -116,6 +117,12 @@ def test_values_stay_exact(api: Api, text: str, value: object) -> None:
     api.rows = [f'{{"id":1,"value":{text}}}']
     [record] = everypage.records(api.url)
     assert (record["value"], type(record["value"])) == (value, type(value))
+
+
+def test_a_closed_iterator_gives_no_more(api: Api) -> None:
+    with everypage.records(api.url) as records:
+        next(records)
+    assert list(records) == []
 
 
 def test_long_pages_come_whole(api: Api) -> None:
