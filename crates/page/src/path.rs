@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The JSONPath parser recurses, so a path's length bounds its stack.
 const MAX_LENGTH: usize = 500;
+/// It also backtracks, so its time more than doubles with each level of brackets.
+const MAX_BRACKETS: usize = 10;
 
 /// RFC 9535 JSONPath, `a.b` for `$.a.b`, or `header:NAME`. Displays as it would be typed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +127,23 @@ fn take_step(text: &str) -> Option<(Step, &str)> {
     Some((step, rest.trim_start().strip_prefix(']')?))
 }
 
+/// How deep brackets nest outside quotes.
+fn bracket_depth(text: &str) -> usize {
+    let (mut letters, mut quote, mut depth, mut deepest) = (text.chars(), None, 0_usize, 0);
+    while let Some(letter) = letters.next() {
+        match (quote, letter) {
+            (Some(_), '\\') => drop(letters.next()),
+            (Some(open), _) if letter == open => quote = None,
+            (None, '\'' | '"') => quote = Some(letter),
+            (None, '[' | '(') => depth += 1,
+            (None, ']' | ')') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 impl FromStr for Path {
     type Err = String;
 
@@ -146,6 +165,9 @@ impl FromStr for Path {
         while let Some((step, after)) = take_step(rest) {
             steps.push(step);
             rest = after;
+        }
+        if bracket_depth(rest) > MAX_BRACKETS {
+            return Err(format!("`{text}` nests brackets deeper than the limit of {MAX_BRACKETS}"));
         }
         let complex =
             (!rest.is_empty()).then(|| parse_json_path(&(spell(&steps) + rest))).transpose().map_err(|_| {

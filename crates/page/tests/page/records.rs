@@ -54,6 +54,13 @@ fn stated_paths_select_records() {
 }
 
 #[test]
+fn brackets_in_a_path_have_a_limit() {
+    let error = format!("$.a[?{}", "match(')]',".repeat(30)).parse::<Path>().unwrap_err();
+    assert!(error.contains("limit of 10"), "{error}");
+    assert!(r"$.a[?(match(@.b,'\'[[[[[[[[[[[[') && (@.c || @.d[?(@.e)]))]".parse::<Path>().is_ok());
+}
+
+#[test]
 fn a_map_of_records_is_not_passed_over_for_a_stray_list() {
     let map: serde_json::Value = (1..=8).map(|n| (format!("u{n}"), serde_json::json!({"age": n}))).collect();
     let read = |rest: &str| guessing(PointerKind::Unused).read(&reply(format!(r#"{{"people":{map},{rest}}}"#)));
