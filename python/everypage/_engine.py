@@ -1,12 +1,12 @@
 """Starts the everypage command and talks to it. The protocol is described in the command's `bridge` module."""
 
 import json
-import logging
 import os
 import re
 import socket
 import struct
 import subprocess
+import sys
 import threading
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import suppress
@@ -20,12 +20,10 @@ Job = os.PathLike[str] | str | Mapping[str, Any]
 
 _HEAD = struct.Struct("<cQ")
 _FAULTS = {"job": JobError, "failed": Failed, "unavailable": Unavailable, "incomplete": Incomplete}
-_LEVELS = {"ERROR": logging.ERROR, "WARN": logging.WARNING, "INFO": logging.INFO}
+_LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10}
 _SOCKET_BYTES = 1 << 20
 # A run that is asked to stop commits first. Killing it after this long is as safe as a crash.
 _SECONDS_TO_STOP = 10
-
-_log = logging.getLogger("everypage")
 
 
 class Frame(NamedTuple):
@@ -115,7 +113,7 @@ def _command() -> str:
 
 
 def _start(connection: socket.socket) -> tuple["subprocess.Popen[bytes]", threading.Thread]:
-    verbosity = ["--verbose"] if _log.isEnabledFor(logging.DEBUG) else []
+    verbosity = ["--verbose"] if _is_heard("DEBUG") else []
     # In its own session it gets no Ctrl-C from the terminal, so a paused iterator outlives one at the prompt.
     process = subprocess.Popen(
         [_command(), "bridge", "--log-format=json", *verbosity],
@@ -135,7 +133,7 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
         process.terminate()
         process.wait(_SECONDS_TO_STOP)
     except subprocess.TimeoutExpired:
-        _log.warning("the run did not stop in %d seconds, and is killed", _SECONDS_TO_STOP)
+        _log("WARN", f"the run did not stop in {_SECONDS_TO_STOP} seconds, and is killed")
     finally:
         process.kill()
         process.wait()
@@ -147,7 +145,21 @@ def _relay(messages: IO[bytes]) -> None:
             # Only a panic writes anything but JSON.
             event = json.loads(line) if line.startswith(b'{"') else {"level": "ERROR", "message": line.decode().strip()}
             stream = f"{event['stream']}: " if "stream" in event else ""
-            _log.log(_LEVELS.get(event["level"], logging.DEBUG), "%s%s", stream, event.get("message", ""))
+            _log(event["level"] if event["level"] in _LEVELS else "DEBUG", stream + event.get("message", ""))
+
+
+def _is_heard(level: str) -> bool:
+    # `logging` is slow to import, and a program that has not imported it hears only warnings.
+    if "logging" not in sys.modules and _LEVELS[level] < _LEVELS["WARN"]:
+        return False
+    import logging
+
+    return logging.getLogger("everypage").isEnabledFor(_LEVELS[level])
+
+
+def _log(level: str, message: str) -> None:
+    if _is_heard(level):
+        sys.modules["logging"].getLogger("everypage").log(_LEVELS[level], "%s", message)
 
 
 def _converse(connection: socket.socket) -> Generator[Frame, None, Any]:

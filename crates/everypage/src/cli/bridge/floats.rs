@@ -8,17 +8,33 @@ const SURE_LENGTH: usize = 16;
 
 /// Strings are not told from numbers, so this errs towards false.
 pub fn hold_all(json: &[u8]) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_wider_vectors(json: &[u8]) -> bool {
+            hold_at_each_mark(json)
+        }
+        // SAFETY: the processor has just been seen to have AVX2.
+        return unsafe { with_wider_vectors(json) };
+    }
+    hold_at_each_mark(json)
+}
+
+#[inline(always)]
+fn hold_at_each_mark(json: &[u8]) -> bool {
     let mut marks = [0; BLOCK];
-    (0..json.len()).step_by(BLOCK).all(|start| {
+    for start in (0..json.len()).step_by(BLOCK) {
         // A loop with no branch, which the compiler turns into vector instructions, finds the few places that matter.
         let (followers, text) = (&json[start + 1..json.len().min(start + 1 + BLOCK)], &json[start..]);
         let marks = &mut marks[..followers.len()];
-        marks
-            .iter_mut()
-            .zip(text.iter().zip(followers))
-            .for_each(|(mark, pair)| *mark = is_mark(*pair.0, *pair.1).into());
-        memchr::memchr_iter(1, marks).all(|at| holds_number_at(json, start + at))
-    })
+        for (mark, (byte, next)) in marks.iter_mut().zip(text.iter().zip(followers)) {
+            *mark = is_mark(*byte, *next).into();
+        }
+        if !memchr::memchr_iter(1, marks).all(|at| holds_number_at(json, start + at)) {
+            return false;
+        }
+    }
+    true
 }
 
 /// Each number that is not whole has a digit before a point or an exponent.
