@@ -22,6 +22,8 @@ _HEAD = struct.Struct("<cQ")
 _FAULTS = {"job": JobError, "failed": Failed, "unavailable": Unavailable, "incomplete": Incomplete}
 _LEVELS = {"ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10}
 _SOCKET_BYTES = 1 << 20
+# A heap in huge pages spares the engine most of its page faults. glibc reads this only as a process starts.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608"}
 # A run that is asked to stop commits first. Killing it after this long is as safe as a crash.
 _SECONDS_TO_STOP = 10
 
@@ -119,6 +121,7 @@ def _start(connection: socket.socket) -> tuple["subprocess.Popen[bytes]", thread
         [_command(), "bridge", "--log-format=json", *verbosity],
         stdin=connection.fileno(),
         stderr=subprocess.PIPE,
+        env={**_HUGE_PAGES, **os.environ},
         bufsize=0,
         start_new_session=True,
     )
