@@ -66,7 +66,9 @@ def main() -> int:
                     continue
                 records = max(round(workload.records * arguments.scale), 1)
                 try:
-                    result = results[label] = bench.measure(contender, replace(workload, records=records))
+                    result = results[label] = bench.measure(
+                        contender, replace(workload, records=records), scenario.effort
+                    )
                 except Failed as failure:
                     print(f"{name}: {label} failed with {failure}", file=sys.stderr)
                     held = False

@@ -45,11 +45,11 @@ class Bench:
     peers: Path
     postgres: Postgres
 
-    def measure(self, contender: Contender, workload: Workload) -> Result:
+    def measure(self, contender: Contender, workload: Workload, effort: int) -> Result:
         """Median times, and the worst memory and losses, over as many runs as there is time for."""
-        deadline = time.monotonic() + SECONDS_FOR_REPEATS
+        deadline = time.monotonic() + SECONDS_FOR_REPEATS * effort
         runs = [self._run(contender, workload)]
-        while len(runs) < MOST_RUNS and time.monotonic() < deadline:
+        while len(runs) < MOST_RUNS * effort and time.monotonic() < deadline:
             runs.append(self._run(contender, workload))
         return Result(
             records=workload.records,

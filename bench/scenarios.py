@@ -24,6 +24,8 @@ class Scenario:
     title: str
     entries: dict[str, tuple[Contender, Workload]]
     goals: list[Goal]
+    # Multiplies the runs, for a goal that lies within the noise of a few.
+    effort: int = 1
 
 
 def on(workload: Workload, contenders: dict[str, Contender]) -> dict[str, tuple[Contender, Workload]]:
@@ -92,6 +94,7 @@ SCENARIOS = {
         "200,000 records as dicts in a Python loop",
         on(NEAR, {name: partial(python_loop, module=name) for name in ("everypage", "requests")}),
         [Goal("Times less CPU than a requests loop", lambda r: ahead(r, "cpu", "requests"), at_least=2)],
+        effort=5,
     ),
     "latency": Scenario(
         "200 pages at 50 ms each",
